@@ -1,0 +1,1 @@
+"""Delirium decision support over CDS Hooks and FHIR."""

@@ -1,0 +1,1 @@
+"""Which cards to show, with which bundles and drug advice."""

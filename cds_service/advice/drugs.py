@@ -1,0 +1,139 @@
+"""The cards on drugs being signed."""
+
+from cds_service.advice.cards import Action, Card, Suggestion, card
+from cds_service.advice.situation import DrugRule, Situation
+from cds_service.advice.text import line, listed, quoted, sentence
+from cds_service.chart.facts import Drug
+from cds_service.features.diagnoses import ongoing
+from cds_service.features.drugs import current_of_class, is_intraoperative
+from cds_service.features.moment import Moment
+from cds_service.features.registry import DRUGS
+from cds_service.fhir.dates import DAY, NEVER
+from cds_service.fhir.resources import NO_ID, Condition
+
+RECENT_USE = 90 * DAY
+# In hospital these are given for procedures or seizures, not for sleep.
+_NOT_FOR_SLEEP = {"midazolam", "clobazam"}
+_PARKINSONISM = {"lewy_body": "Lewy body dementia", "parkinson_disease": "Parkinson's disease"}
+
+
+def drug_card(situation: Situation) -> Card | None:
+    drafts = [
+        (drug, rule)
+        for drug in situation.moment.signed_drugs
+        if (rule := situation.wording.rule_for(drug.product.classes))
+    ]
+    triggers = [drug for drug, rule in drafts if rule.triggers_card and not is_intraoperative(drug)]
+    reasons = situation.factors.leading_to("at_risk") if triggers else []
+    if not reasons:
+        return None
+    removable = [
+        drug for drug, rule in drafts if drug in triggers and _may_remove(situation, drug, rule)
+    ]
+    suggestions = [_removal(drug) for drug in removable]
+    if len(removable) < len(triggers):
+        suggestions += _review(situation)
+    names = sorted({_culprit(situation, drug) for drug in triggers})
+    subjects = sentence(listed(names)), f"{len(names)} of these drugs"
+    return card(
+        "deliriumDrug",
+        "warning",
+        [
+            f"{who} can cause delirium; this patient is at risk: {listed(reasons[:n])}"
+            for who in subjects
+            for n in (2, 1)
+        ],
+        [
+            "\n".join(dict.fromkeys(f"- **{_name(d)}** ({r.name}). {r.advice}" for d, r in drafts)),
+            line("Already on the drug list", situation.risky_drugs),
+            "*AGS Beers criteria 2023; NICE CG103.*",
+        ],
+        suggestions,
+    )
+
+
+def parkinsonism_card(situation: Situation) -> Card | None:
+    moment = situation.moment
+    blockers = [drug for drug in moment.signed_drugs if "dopamine_blocker" in drug.product.classes]
+    if not blockers or not (diagnosis := _parkinsonism(moment)):
+        return None
+    classes_of = situation.wording.drugs.classes_of
+    names = sorted(
+        {i for d in blockers for i in d.product.ingredients if "dopamine_blocker" in classes_of(i)}
+    )
+    subjects = sentence(listed(names)), "These dopamine blockers"
+    return card(
+        "deliriumParkinsonism",
+        "critical",
+        [f"{who} can severely worsen parkinsonism; this patient {diagnosis}" for who in subjects],
+        [
+            line("Being signed", map(_name, blockers)),
+            "Blocking dopamine can cause severe rigidity, falls and trouble swallowing.",
+            "**Instead:** for nausea, consider ondansetron. If an antipsychotic is needed, ask a "
+            "specialist about quetiapine, clozapine or pimavanserin. Do not stop a regular "
+            "antipsychotic or a Parkinson's drug abruptly.",
+            "*AGS Beers criteria 2023; ESAIC 2024.*",
+        ],
+        _review(situation),
+    )
+
+
+def _parkinsonism(moment: Moment) -> str:
+    """The diagnosis in words. An unconfirmed one is reason enough to warn."""
+    parkinsonism = moment["parkinsonism"]
+    if parkinsonism.value is False:
+        return ""
+    if found := sorted((d.provisional, d.concept) for d in ongoing(moment, *_PARKINSONISM)):
+        provisional, concept = found[0]
+        return f"{'may have' if provisional else 'has'} {_PARKINSONISM[concept]}"
+    if current_of_class(moment, "levodopa"):
+        return "takes levodopa"
+    return "has parkinsonism" if parkinsonism.value else ""
+
+
+def _may_remove(situation: Situation, drug: Drug, rule: DrugRule) -> bool:
+    """Only a new start, of a drug that does nothing but sedate, with no reason to keep it."""
+    moment, wording = situation.moment, situation.wording
+    parts = [wording.rule_for(wording.drugs.classes_of(i)) for i in drug.product.ingredients]
+    return (
+        drug.state == "draft"
+        and not drug.source.endswith(NO_ID)
+        and all(part and part.removable_if_new_to for part in parts)
+        and drug.product.ingredients.isdisjoint(_NOT_FOR_SLEEP)
+        and drug.context.isdisjoint({"seizure", "protected"})
+        and not situation.factors.leading_to("keeps_sedative")
+        and not moment.unread(Condition, *DRUGS)
+        and moment["medication_count"].value is not None
+        and not any(_may_be_recent_use(moment, other, rule) for other in moment.recorded_drugs)
+    )
+
+
+def _may_be_recent_use(moment: Moment, drug: Drug, rule: DrugRule) -> bool:
+    alike = not drug.product.identified or not rule.removable_if_new_to.isdisjoint(
+        drug.product.classes
+    )
+    # With no end date, a stopped drug may have been taken until its record last changed.
+    finished = drug.state in ("stopped", "completed")
+    last = drug.updated if drug.end == NEVER and finished else drug.end
+    return alike and (last >= moment.at - RECENT_USE or not finished)
+
+
+def _removal(drug: Drug) -> Suggestion:
+    label = f"Remove the draft order for {drug.product.identity}"
+    text = f"{label}: the drug list shows nothing of its kind in the past 90 days."
+    return Suggestion(label, (Action("delete", text, resource_id=drug.source),))
+
+
+def _review(situation: Situation) -> list[Suggestion]:
+    return situation.wording.bundles.offer("drug_review", situation.factors, situation.moment)
+
+
+def _culprit(situation: Situation, drug: Drug) -> str:
+    """Of a combination, the ingredient to blame; not the painkiller beside it."""
+    wording = situation.wording
+    rules = {i: wording.rule_for(wording.drugs.classes_of(i)) for i in drug.product.ingredients}
+    return " + ".join(sorted(i for i, rule in rules.items() if rule and rule.triggers_card))
+
+
+def _name(drug: Drug) -> str:
+    return quoted(drug.name) or drug.product.identity

@@ -1,0 +1,101 @@
+"""The patient's risk factors, and what the risk-factors table says each one leads to."""
+
+from collections.abc import Callable
+
+from cds_service.features.diagnoses import ongoing
+from cds_service.features.moment import Moment
+from cds_service.features.registry import FEATURES
+from cds_service.features.surgery import is_emergency
+from cds_service.terminology.tables import Row, Tables
+
+EFFECTS = (
+    "at_risk",
+    "card_for_operation",
+    "card_for_minor_operation",
+    "high_bundle",
+    "keeps_sedative",
+)
+
+
+def _at_least(name: str) -> Callable[[Moment, float], float | bool]:
+    def test(moment: Moment, threshold: float) -> float | bool:
+        value = moment[name].value
+        return value is not None and value >= threshold and value
+
+    return test
+
+
+def _major_surgery(moment: Moment, age: float) -> float | bool:
+    return (moment["surgical_risk"].value or 0) > 1 and _at_least("age_years")(moment, age)
+
+
+def _low_albumin(moment: Moment, threshold: float) -> float | bool:
+    value = moment["albumin"].value
+    return value is not None and value < threshold and value
+
+
+# A test returns False, True, or the number to show after the factor's name.
+_WITH_THRESHOLD = {
+    "older": _at_least("age_years"),
+    "high_asa": _at_least("asa_class"),
+    "major_surgery": _major_surgery,
+    "low_albumin": _low_albumin,
+}
+_PLAIN: dict[str, Callable[[Moment], bool]] = {
+    "age_unknown": lambda moment: moment["age_years"].value is None,
+    "emergency_surgery": is_emergency,
+    "operation": lambda moment: moment.operation is not None,
+}
+
+
+class Factors(dict[str, str]):
+    """Those that hold, each with its name for a card, the weightiest first."""
+
+    def __init__(self, effects: dict[str, set[str]]) -> None:
+        self._effects = effects
+
+    def leading_to(self, *effects: str) -> list[str]:
+        found = [f for f in self if not self._effects[f].isdisjoint(effects)]
+        # The lesser of two overlapping factors adds nothing to read.
+        repeats = {"dementia": "cognitive_impairment", "older": "major_surgery"}
+        hidden = {repeats.get(factor) for factor in found}
+        return [self[factor] for factor in found if factor not in hidden]
+
+
+class FactorTable:
+    def __init__(self, tables: Tables, diagnoses: set[str]) -> None:
+        known = {*_WITH_THRESHOLD, *_PLAIN, *FEATURES, *diagnoses}
+        self._rows: dict[str, tuple[str, float]] = {}
+        self._effects: dict[str, set[str]] = {}
+        for row in tables.checked("risk-factors", "factor", "name", "threshold", *EFFECTS):
+            factor = row.one_of("factor", known)
+            self._rows[factor] = row["name"], _threshold(row) if factor in _WITH_THRESHOLD else 0
+            self._effects[factor] = {effect for effect in EFFECTS if row.yes(effect)}
+        self.names = set(self._rows)
+
+    def of(self, moment: Moment) -> Factors:
+        factors = Factors(self._effects)
+        for factor, (name, threshold) in self._rows.items():
+            if (held := self._test(factor, threshold, moment)) is not False:
+                factors[factor] = name if held is True else f"{name} {held:.3g}"
+        return factors
+
+    def _test(self, factor: str, threshold: float, moment: Moment) -> float | bool:
+        if factor in _WITH_THRESHOLD:
+            return _WITH_THRESHOLD[factor](moment, threshold)
+        if factor in _PLAIN:
+            return _PLAIN[factor](moment)
+        if factor in FEATURES:
+            return moment[factor].value is True
+        if factor not in moment.chart.diagnoses:
+            return False
+        # Past seizures or withdrawal are as good a reason to keep a sedative as present ones.
+        lasting = "keeps_sedative" in self._effects[factor]
+        return bool(moment.diagnoses(factor) if lasting else ongoing(moment, factor))
+
+
+def _threshold(row: Row) -> float:
+    try:
+        return float(row["threshold"].replace(",", "."))
+    except ValueError:
+        raise row.error(f"the threshold must be a number, not {row['threshold']!r}") from None

@@ -1,0 +1,89 @@
+"""All that the cards are written from."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from cds_service.advice.bundles import BundleTable
+from cds_service.advice.factors import Factors
+from cds_service.features.moment import PARTS, Moment
+from cds_service.models.result import Result
+from cds_service.models.spec import Model
+from cds_service.terminology.drugs import Drugs
+from cds_service.terminology.tables import Tables
+
+
+@dataclass(frozen=True)
+class Prediction:
+    model: Model
+    result: Result
+    cautions: list[str]
+
+
+@dataclass(frozen=True)
+class DrugRule:
+    drug_class: str
+    name: str
+    triggers_card: bool
+    # A draft may be removed only if the patient has had none of these classes.
+    removable_if_new_to: frozenset[str]
+    advice: str
+
+
+class Wording:
+    """The tables that say what to advise, and in which words."""
+
+    def __init__(self, tables: Tables, bundles: BundleTable, drugs: Drugs) -> None:
+        self.bundles = bundles
+        self.drugs = drugs
+        columns = "class", "name", "triggers_card", "removable_if_new_to", "advice"
+        self.drug_rules = [
+            DrugRule(
+                row.one_of("class", drugs.classes),
+                row["name"],
+                row.yes("triggers_card"),
+                row.some_of("removable_if_new_to", drugs.classes),
+                row["advice"],
+            )
+            for row in tables.checked("drug-advice", *columns)
+        ]
+        labels = tables.rows("input-labels", "input", "as_reason", "as_question")
+        self._labels = {name: (reason, question) for name, reason, question in labels}
+
+    def question(self, name: str) -> str:
+        return self._labels[name][1] if name in self._labels else name.replace("_", " ")
+
+    def reason(self, name: str, value: float) -> str:
+        template = self._labels[name][0] if name in self._labels else f"{self.question(name)} {{}}"
+        return template.replace("{}", str(round(value // 12 if name == "age_months" else value)))
+
+    def rule_for(self, classes: Container[str]) -> DrugRule | None:
+        return next((rule for rule in self.drug_rules if rule.drug_class in classes), None)
+
+
+@dataclass(frozen=True)
+class Situation:
+    moment: Moment
+    factors: Factors
+    # The first leads.
+    predictions: list[Prediction]
+    # Why each of the other models gave no result.
+    not_applied: dict[str, str]
+    signing: bool
+    wording: Wording
+
+    @property
+    def unread(self) -> list[str]:
+        gaps = self.moment.chart.gaps
+        return [f"{part} ({gaps[name]})" for name, part in PARTS.items() if name in gaps]
+
+    @property
+    def risky_drugs(self) -> list[str]:
+        """The deliriogenic drugs that the patient is on now."""
+        return sorted(
+            drug.product.identity
+            for drug in self.moment.recorded_drugs
+            if drug.product.classes
+            and (rule := self.wording.rule_for(drug.product.classes))
+            and rule.triggers_card
+            and self.moment.is_current(drug)
+        )

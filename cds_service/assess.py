@@ -1,0 +1,122 @@
+"""Records and an instant to an assessment. Every way in goes through here."""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from cds_service.advice.advisor import Advisor
+from cds_service.advice.cards import Card
+from cds_service.advice.situation import Prediction
+from cds_service.chart.facts import Intervention
+from cds_service.chart.reader import read_chart
+from cds_service.chart.records import Records
+from cds_service.config import Config
+from cds_service.errors import BadInput
+from cds_service.features.inputs import Input
+from cds_service.features.moment import Moment, Rules
+from cds_service.features.operation import find_operation
+from cds_service.features.registry import FEATURES
+from cds_service.fhir.datatypes import Concept
+from cds_service.fhir.dates import ALWAYS, DAY, MINUTE, Calendar, iso
+from cds_service.fhir.resources import RECORD_TYPES, Observation
+from cds_service.models import population
+from cds_service.models.catalogue import KNOWN_IDS, installed_models
+from cds_service.sources.queries import Query, chart_queries
+from cds_service.terminology.operations import Service
+from cds_service.terminology.tables import Tables, suggestion
+from cds_service.terminology.terminology import Terminology
+
+# The EHR's clock may be ahead of ours, and what it recorded "just now" must still count.
+CLOCK_SKEW = 5 * MINUTE
+
+
+@dataclass(frozen=True)
+class Assessment:
+    moment: Moment
+    features: dict[str, Input]
+    predictions: list[Prediction]
+    not_applied: dict[str, str]
+    cards: list[Card]
+
+    def to_json(self) -> dict[str, Any]:
+        operation = self.moment.operation
+        return {
+            "patient": self.moment.chart.patient,
+            "at": iso(self.moment.at),
+            "operation": operation
+            and {
+                "kind": operation.kind and operation.kind.id,
+                "evidence": sorted({record.source for record in operation.records}),
+            },
+            "features": {name: value.to_json() for name, value in self.features.items()},
+            "unread": self.moment.chart.gaps,
+            "models": [prediction.result.to_json() for prediction in self.predictions],
+            "not_applied": self.not_applied,
+            "cards": self.cards,
+        }
+
+
+class Assessor:
+    """Holds a site's tables and models; one serves any number of patients."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        tables = Tables(Path(config.tables_dir) if config.tables_dir else None)
+        self.terms = Terminology(tables, [*map(Path, config.mappings)], config.code_systems)
+        self.models = installed_models(Path(config.models_dir) if config.models_dir else None)
+        self.advisor = Advisor(tables, self.terms)
+        self.calendar = Calendar(ZoneInfo(config.timezone) if config.timezone else None)
+        self._rules = Rules(self.calendar, self.terms.observations.measures, config.windows)
+        for name in config.models:
+            if name not in (known := {*self.models, *KNOWN_IDS}):
+                raise BadInput(f"models: unknown model {name!r}{suggestion(name, known)}")
+
+    @cached_property
+    def queries(self) -> list[Query]:
+        """What the features need from a server."""
+        types = {Observation, *(kind for feature in FEATURES.values() for kind in feature.types)}
+        measures = {name for feature in FEATURES.values() for name in feature.measures}
+        codes = self.terms.observations.search_codes(measures, set(FEATURES))
+        return chart_queries([kind for kind in RECORD_TYPES if kind in types], codes)
+
+    def assess(
+        self,
+        records: Records,
+        at: float | None = None,
+        signing: bool = False,
+        surgery: str | None = None,
+    ) -> Assessment:
+        """As of that instant, or of now. `surgery` assumes that the operation is planned."""
+        moment = self._moment(records, at, surgery)
+        features = {name: moment.model_input(name) for name in sorted(FEATURES)}
+        predictions, not_applied = [], {}
+        for name in self.config.models:
+            if (model := self.models.get(name)) is None:
+                not_applied[name] = "not installed"
+            elif why := population.why_not(model.spec, moment):
+                not_applied[name] = why
+            else:
+                result = model.score(features, population.circumstances(moment))
+                predictions.append(
+                    Prediction(model.spec, result, population.cautions(model.spec, moment))
+                )
+        reasons = {name: why for name, why in not_applied.items() if name in self.models}
+        cards = self.advisor.cards(moment, predictions, reasons, signing)
+        return Assessment(moment, features, predictions, not_applied, cards)
+
+    def _moment(self, records: Records, at: float | None, surgery: str | None) -> Moment:
+        now = time.time()
+        at, visible = (now, now + CLOCK_SKEW) if at is None else (at, at)
+        chart = read_chart(records, self.terms, self.calendar, self.config.inpatient_classes)
+        if surgery:
+            chart.signed_services = [self._assumed(surgery)]
+        operation = find_operation(chart, at, visible)
+        return Moment(chart, self._rules, at, visible, visible, at < now - DAY, operation)
+
+    def _assumed(self, surgery: str) -> Intervention:
+        service = self.terms.operations.read((Concept(text=surgery),), ()) or Service()
+        service = service._replace(is_operation=True)
+        return Intervention("--surgery", ALWAYS, service.by_name, service, surgery, "planned")

@@ -1,0 +1,100 @@
+"""The facts of a chart. Times are POSIX seconds; an open end is infinite."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+from msgspec import Struct
+
+from cds_service.fhir.dates import ALWAYS, NEVER
+from cds_service.terminology.drugs import Product
+from cds_service.terminology.operations import Service
+
+DrugState = Literal["draft", "active", "intended", "completed", "stopped"]
+Progress = Literal["planned", "under way", "done"]
+
+
+class Fact(Struct, gc=False):
+    source: str
+    # Before this, nobody could have known it.
+    recorded: float
+    by_name: bool
+
+
+class Diagnosis(Fact):
+    concept: str
+    name: str
+    # When it began or was diagnosed, if the record tells.
+    dated: float
+    ended: float
+    # Written as "history of", or coded so.
+    past: bool
+    provisional: bool
+    encounter: str
+
+
+class Reading(Fact):
+    concept: str
+    # None is the answer "cannot assess".
+    value: float | None
+    positive: bool
+    time: float
+    # The last instant that it can have been taken: later than `time` if only a day is given.
+    latest: float
+    stated: bool = False
+    # The orders, appointments and procedures that it refers to.
+    about: frozenset[str] = frozenset()
+
+
+class Drug(Fact):
+    product: Product
+    name: str
+    state: DrugState
+    start: float
+    end: float
+    # When the record last changed; from then on its status is known to hold.
+    updated: float
+    as_needed: bool
+    short_course: bool
+    inpatient: bool
+    # Concepts of the drug-words table that its instructions and reasons use.
+    context: frozenset[str]
+
+
+class Intervention(Fact):
+    """An order, an appointment or a procedure."""
+
+    service: Service
+    name: str
+    state: Progress
+    start: float = ALWAYS
+    end: float = NEVER
+    minutes: float | None = None
+    urgent: bool = False
+    is_procedure: bool = False
+    # Its own keys, and those of the orders that it fulfils.
+    links: frozenset[str] = frozenset()
+
+
+class Stay(Struct, gc=False):
+    keys: set[str]
+    start: float
+    end: float
+
+
+@dataclass
+class Chart:
+    patient: str
+    born: date | None
+    sex: str | None
+    died: float
+    diagnoses: dict[str, list[Diagnosis]]
+    readings: dict[str, list[Reading]]
+    drugs: list[Drug]
+    interventions: list[Intervention]
+    stays: list[Stay]
+    # When the first Condition or drug was recorded. Until then, nothing says that lists are kept.
+    first_entry: float
+    gaps: dict[str, str]
+    signed_drugs: list[Drug]
+    signed_services: list[Intervention]

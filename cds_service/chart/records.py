@@ -1,0 +1,39 @@
+"""One patient's resources, as a source delivers them."""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from cds_service.fhir.decode import Page, R
+from cds_service.fhir.resources import Medication, Patient, Record
+
+
+@dataclass(eq=False)
+class Records:
+    patient: Patient
+    resources: defaultdict[type, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    # By every key that a reference may use.
+    medications: ChainMap[str, Medication] = field(default_factory=ChainMap)
+    # The name of each resource type whose list is not whole, and why.
+    gaps: dict[str, str] = field(default_factory=dict)
+    # The orders being signed.
+    signing: Page = field(default_factory=Page)
+
+    def __post_init__(self) -> None:
+        # What references to the patient end in. A record with no subject came in their search.
+        self.keys = self.patient.keys | {""}
+
+    def of(self, kind: type[R]) -> list[R]:
+        return self.resources.get(kind, [])
+
+    def add(self, page: Page) -> None:
+        for kind, resources in page.resources.items():
+            self.resources[kind] += resources
+
+    def owns(self, record: Record) -> bool:
+        return record.owner in self.keys
+
+
+def by_key(resources: Iterable[R]) -> dict[str, R]:
+    return {key: resource for resource in resources for key in resource.keys}

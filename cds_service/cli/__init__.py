@@ -1,0 +1,107 @@
+"""The command line. Each command imports what it needs, so that all of them start fast."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cds_service.errors import BadInput
+
+config_option = click.option(
+    "--config", "config_file", type=click.Path(path_type=Path), help="The site's TOML file."
+)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BadInput as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="delirium-cds")
+def main() -> None:
+    """Delirium risk and prevention advice, over CDS Hooks and FHIR."""
+
+
+@main.command()
+@click.option("--server", metavar="URL", help="Take the patients from this FHIR R4 server.")
+@click.option("--port", default=8080, show_default=True, type=click.IntRange(0, 65535))
+def demo(server: str | None, port: int) -> None:
+    """Run a mock EHR and the service on this machine."""
+    from cds_service.web.demo import run
+
+    run(server, port)
+
+
+@main.command()
+@click.option(
+    "--config",
+    "config_file",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="The site's TOML file.",
+)
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
+@click.option("--workers", default=1, show_default=True, type=click.IntRange(1))
+def serve(config_file: Path, host: str, port: int, workers: int) -> None:
+    """Answer an EHR's CDS Hooks calls."""
+    import logging
+
+    from cds_service import config
+    from cds_service.hooks import app, serve
+
+    logging.basicConfig(format="[%(asctime)s] [%(process)d] [%(levelname)s] %(message)s")
+    settings = config.load(config_file)
+    if not settings.clients:
+        logging.warning("%s lists no clients, so every call will be refused", config_file)
+    serve.serve(app.create_app(settings), host, port, workers)
+
+
+@main.command()
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--server", metavar="URL", help="Read from this FHIR server instead of files.")
+@click.option(
+    "--patient", "patients", metavar="ID", multiple=True, help="Only this patient; may be repeated."
+)
+@config_option
+@click.option("--at", metavar="INSTANT", help="As of then, e.g. 2027-01-04T09:00:00Z; default now.")
+@click.option("--surgery", metavar="TEXT", help="Assume that this operation is planned.")
+@click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per patient.")
+def assess(**options: Any) -> None:
+    """Assess the patients in FHIR files, or on a server.
+
+    PATH is a Bundle, a resource or NDJSON, gzipped or not, or a folder of them. A server's
+    bearer token is taken from DELIRIUM_CDS_TOKEN.
+    """
+    from cds_service.cli.assessing import run
+
+    run(**options)
+
+
+@main.group()
+def models() -> None:
+    """The risk models."""
+
+
+@models.command("list")
+@config_option
+def list_models(config_file: Path | None) -> None:
+    """List the installed models."""
+    from cds_service.cli.model_info import print_list
+
+    print_list(config_file)
+
+
+@models.command("show")
+@click.argument("model_id", metavar="ID")
+@config_option
+def show_model(model_id: str, config_file: Path | None) -> None:
+    """Show a model's source, weights and limits."""
+    from cds_service.cli.model_info import print_model
+
+    print_model(model_id, config_file)

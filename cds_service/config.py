@@ -1,0 +1,92 @@
+"""The configuration file."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from cds_service.errors import BadInput
+from cds_service.features.registry import FEATURES
+from cds_service.sources.addresses import is_web_address, why_unsafe
+from cds_service.terminology.systems import STANDARD, plain
+from cds_service.terminology.tables import read_text, suggestion
+
+
+class Client(Struct, frozen=True, forbid_unknown_fields=True):
+    issuer: str
+    jwks_file: str | None = None
+    jwks_url: str | None = None
+    fhir_servers: tuple[str, ...] = ()
+    # Accepted beside the exact URL called; Epic sites type theirs in.
+    audiences: tuple[str, ...] = ()
+
+
+class Config(Struct, frozen=True, forbid_unknown_fields=True):
+    public_url: str | None = None
+    clients: tuple[Client, ...] = ()
+    cors_origins: tuple[str, ...] = ()
+    plain_http_hosts: tuple[str, ...] = ()
+    deadline_seconds: Annotated[float, Meta(gt=0, le=120)] = 3
+    store: str | None = None
+    timezone: str | None = None
+    models_dir: str | None = None
+    models: tuple[str, ...] = ("surge-ahead",)
+    inpatient_classes: tuple[str, ...] = ("IMP", "ACUTE", "NONAC", "OBSENC")
+    mappings: tuple[str, ...] = ()
+    tables_dir: str | None = None
+    code_systems: dict[str, str] = {}
+    windows: dict[str, Annotated[float, Meta(gt=0, le=36500)]] = {}
+
+
+def load(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    try:
+        config = msgspec.convert(tomllib.loads(read_text(path)), Config)
+        _check(config)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError, ValueError) as error:
+        raise BadInput(f"{path}: {error}") from None
+
+    def beside(name: str | None) -> str | None:
+        return name and str(path.parent / name)
+
+    config = replace(
+        config,
+        clients=tuple(replace(c, jwks_file=beside(c.jwks_file)) for c in config.clients),
+        models_dir=beside(config.models_dir),
+        tables_dir=beside(config.tables_dir),
+        mappings=tuple(str(path.parent / name) for name in config.mappings),
+    )
+    if config.tables_dir and not Path(config.tables_dir).is_dir():
+        raise BadInput(f"{path}: tables_dir {config.tables_dir!r} is not a folder")
+    return config
+
+
+def _check(config: Config) -> None:
+    if config.timezone:
+        try:
+            ZoneInfo(config.timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(
+                f"unknown timezone {config.timezone!r}; write it like 'Europe/Berlin'"
+            ) from None
+    for url in [*filter(None, [config.public_url]), *config.cors_origins]:
+        if not is_web_address(url):
+            raise ValueError(f"{url!r} is not an http or https address")
+    for name in config.windows.keys() - FEATURES.keys():
+        raise ValueError(f"windows: unknown input {name!r}{suggestion(name, FEATURES)}")
+    for system in config.code_systems.values():
+        if plain(system) not in STANDARD.values():
+            raise ValueError(f"code_systems: {system!r} is not a standard system that we read")
+    if len({client.issuer for client in config.clients}) < len(config.clients):
+        raise ValueError("two clients have the same issuer")
+    for client in config.clients:
+        if bool(client.jwks_file) == bool(client.jwks_url):
+            raise ValueError(f"client {client.issuer!r} needs one of jwks_file and jwks_url")
+        for url in filter(None, [*client.fhir_servers, client.jwks_url]):
+            if why := why_unsafe(url, config.plain_http_hosts):
+                raise ValueError(why)

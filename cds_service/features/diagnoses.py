@@ -1,0 +1,91 @@
+"""Inputs that come from the problem list."""
+
+from collections.abc import Sequence
+
+from cds_service.chart.facts import Diagnosis, Fact
+from cds_service.features.drugs import current_of_class, drugs_unread
+from cds_service.features.inputs import Input, known, unknown
+from cds_service.features.moment import Moment
+from cds_service.features.registry import DIAGNOSES, DRUGS, OPERATIONS, feature
+from cds_service.fhir.dates import ALWAYS, DAY
+from cds_service.fhir.resources import Condition, Observation
+
+MORSE_WITHIN = 30 * DAY
+
+# The Charlson items of the SURGE-Ahead paper, with the points for each form. Dementia adds one.
+_CHARLSON: tuple[dict[str, int], ...] = (
+    {"myocardial_infarction": 1},
+    {"heart_failure": 1},
+    {"peripheral_vascular": 1},
+    {"stroke": 1, "cerebrovascular": 1},
+    {"chronic_pulmonary": 1},
+    {"liver_mild": 1, "liver_severe": 3},
+    {"diabetes": 1, "diabetes_complicated": 2},
+    {"renal": 2},
+)
+_COUNT_WHEN_PAST = {"myocardial_infarction", "stroke"}
+
+
+def ongoing(moment: Moment, *concepts: str) -> list[Diagnosis]:
+    return [diagnosis for diagnosis in moment.diagnoses(*concepts) if diagnosis.ended > moment.at]
+
+
+def yes_or_no(found: Sequence[Fact], unread: str) -> Input:
+    """Yes on any firm fact. No only if nothing is suspected and every list was read whole."""
+    if firm := [f for f in found if not (isinstance(f, Diagnosis) and f.provisional)]:
+        return known(True, firm)
+    if found:
+        return unknown("the diagnosis is not confirmed", found)
+    return unknown(unread) if unread else known(False)
+
+
+@feature(*DIAGNOSES, *DRUGS)
+def parkinsonism(moment: Moment) -> Input:
+    found = [
+        *ongoing(moment, "parkinson_disease", "lewy_body"),
+        *current_of_class(moment, "levodopa"),
+    ]
+    return yes_or_no(found, moment.unread(Condition) or drugs_unread(moment, "levodopa"))
+
+
+@feature(*DIAGNOSES, *OPERATIONS)
+def hip_fracture(moment: Moment) -> Input:
+    operation = moment.operation
+    if operation and operation.kind and operation.kind.id == "hip_fracture_repair":
+        return known(True, operation.records)
+    fractures = moment.diagnoses("hip_fracture")
+    recent = [d for d in fractures if d.dated >= moment.at - moment.window("hip_fracture")]
+    undated = [d for d in fractures if d.dated == ALWAYS and not d.past and d.ended > moment.at]
+    if undated and not recent:
+        return unknown("a hip fracture is recorded without a date", undated)
+    return yes_or_no(recent, moment.unread(Condition))
+
+
+@feature(*DIAGNOSES)
+def multimorbidity(moment: Moment) -> Input:
+    dementia = moment["dementia"].value is True
+    score, evidence = int(dementia), ongoing(moment, "dementia") if dementia else []
+    for forms in _CHARLSON:
+        found = [
+            d
+            for d in moment.diagnoses(*forms)
+            if not d.provisional
+            and (d.concept in _COUNT_WHEN_PAST or (d.ended > moment.at and not d.past))
+        ]
+        score += max((forms[d.concept] for d in found), default=0)
+        evidence += found
+    if why := moment.unread(Condition):
+        return unknown(why, evidence, at_least=score)
+    return known(score, evidence)
+
+
+@feature(*DIAGNOSES, measures=("morse_history",), window=90)
+def recent_fall(moment: Moment) -> Input:
+    since = moment.at - moment.window("recent_fall")
+    falls = [d for d in moment.diagnoses("fall") if d.dated >= since and not d.provisional]
+    morse = moment.latest("morse_history", MORSE_WITHIN)
+    if falls or (morse and morse.positive):
+        return known(True, [*falls, *([morse] if morse and morse.positive else [])])
+    if morse and not moment.chart.gaps.keys() & {Condition.__name__, Observation.__name__}:
+        return known(False, [morse])
+    return unknown(moment.unread(Observation) or "no fall is recorded, which does not rule one out")

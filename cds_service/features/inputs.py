@@ -1,0 +1,49 @@
+"""An input is a value with its evidence, or unknown with a reason."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from cds_service.chart.facts import Fact
+from cds_service.fhir.dates import ALWAYS
+
+BY_NAME = "matched by name, not by code"
+
+
+class Input(Struct, frozen=True):
+    value: bool | float | None
+    evidence: tuple[str, ...] = ()
+    why: str = ""
+    note: str = ""
+    # Of an unknown count: what the readable part of the chart adds up to.
+    at_least: int = 0
+    # When the newest evidence was recorded; an earlier answer yields to it.
+    as_of: float = ALWAYS
+    # A clinician answered "cannot assess", so it is not asked again.
+    declined: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        extras = {
+            "evidence": self.evidence,
+            "why": self.why,
+            "note": self.note,
+            "at_least": self.at_least,
+        }
+        always = {"value": self.value} | ({} if self.value is None else {"evidence": self.evidence})
+        return always | {key: value for key, value in extras.items() if value}
+
+
+def known(value: bool | float, facts: Iterable[Fact] = (), note: str = "") -> Input:
+    facts = list(facts)
+    notes = [note, BY_NAME if any(fact.by_name for fact in facts) else ""]
+    as_of = max((fact.recorded for fact in facts), default=ALWAYS)
+    return Input(value, sources(facts), note="; ".join(filter(None, notes)), as_of=as_of)
+
+
+def unknown(why: str, facts: Iterable[Fact] = (), at_least: int = 0) -> Input:
+    return Input(None, sources(facts), why, at_least=at_least)
+
+
+def sources(facts: Iterable[Fact]) -> tuple[str, ...]:
+    return tuple(sorted({fact.source for fact in facts}))

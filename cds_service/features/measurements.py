@@ -1,0 +1,62 @@
+"""Age, scores and laboratory values."""
+
+from cds_service.features.inputs import Input, known, unknown
+from cds_service.features.moment import Moment
+from cds_service.features.registry import OPERATIONS, feature
+from cds_service.fhir.dates import DAY
+from cds_service.fhir.resources import Observation
+
+WEIGHT_WITHIN = 365 * DAY
+
+
+def not_recorded(moment: Moment, what: str = "not recorded") -> Input:
+    """For an input that only an Observation can give; the moment reads that by itself."""
+    return unknown(moment.unread(Observation) or what)
+
+
+@feature()
+def age_months(moment: Moment) -> Input:
+    born, today = moment.chart.born, moment.rules.calendar.day(moment.at)
+    if born is None:
+        return unknown("no usable date of birth")
+    months = (today.year - born.year) * 12 + today.month - born.month - (today.day < born.day)
+    if months < 0:
+        return unknown("the date of birth is after the instant")
+    return Input(months, (f"Patient/{moment.chart.patient}",))
+
+
+@feature()
+def age_years(moment: Moment) -> Input:
+    months = moment["age_months"]
+    return months if months.value is None else Input(int(months.value // 12), months.evidence)
+
+
+@feature(*OPERATIONS, window=180, per_operation=True)
+def asa_class(moment: Moment) -> Input:
+    return not_recorded(moment)
+
+
+@feature(window=365)
+def frailty(moment: Moment) -> Input:
+    return not_recorded(moment)
+
+
+@feature(window=90)
+def albumin(moment: Moment) -> Input:
+    return not_recorded(moment, "no recent value with a usable unit")
+
+
+@feature(measures=("creatinine", "weight"), window=90)
+def creatinine_clearance(moment: Moment) -> Input:
+    """Cockcroft-Gault, in mL/min."""
+    age, sex = moment["age_years"].value, moment.chart.sex
+    creatinine = moment.latest("creatinine", moment.window("creatinine_clearance"))
+    weight = moment.latest("weight", WEIGHT_WITHIN)
+    if not (creatinine and creatinine.value):
+        return not_recorded(moment, "no recent creatinine with a usable unit")
+    if not (weight and weight.value):
+        return not_recorded(moment, "no recent weight with a usable unit")
+    if age is None or age >= 140 or sex not in ("male", "female"):
+        return unknown("the formula needs the age, and a sex of male or female")
+    clearance = (140 - age) * weight.value / (72 * creatinine.value)
+    return known(clearance * (0.85 if sex == "female" else 1), [creatinine, weight])

@@ -1,0 +1,151 @@
+"""A chart as it could be known at one instant."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from cds_service.chart.facts import Chart, Diagnosis, Drug, Reading
+from cds_service.features.inputs import Input, known
+from cds_service.features.operation import Operation
+from cds_service.features.registry import DRUGS, FEATURES, Feature
+from cds_service.fhir.dates import DAY, NEVER, Calendar
+from cds_service.fhir.resources import Condition, Record
+from cds_service.terminology.observations import Measure
+
+PARTS = {
+    "Condition": "the problem list",
+    "MedicationRequest": "the drug orders",
+    "MedicationStatement": "the reported drugs",
+    "Observation": "the results and assessments",
+    "Procedure": "the procedures",
+    "ServiceRequest": "the orders",
+    "Appointment": "the appointments",
+    "Encounter": "the admissions",
+    "draftOrders": "the orders being signed",
+}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a site sets."""
+
+    calendar: Calendar
+    measures: Mapping[str, Measure]
+    windows: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Moment:
+    chart: Chart
+    rules: Rules
+    at: float
+    # What was recorded after this is invisible.
+    visible: float
+    # Answers count up to here: after the operation, they may come late.
+    answers_until: float
+    # Statuses describe the present, so at an earlier instant they say less.
+    is_past: bool
+    operation: Operation | None
+    _inputs: dict[str, Input] = field(default_factory=dict, init=False)
+
+    def __getitem__(self, name: str) -> Input:
+        if name not in self._inputs:
+            self._inputs[name] = self._compute(FEATURES[name])
+        return self._inputs[name]
+
+    @cached_property
+    def before_operation(self) -> "Moment":
+        if not (self.operation and self.operation.begun and self.operation.start < self.at):
+            return self
+        start = self.operation.start
+        return replace(self, at=start, visible=start, is_past=True)
+
+    def model_input(self, name: str) -> Input:
+        """The feature as the pre-operative models see it."""
+        return (self if FEATURES[name].live else self.before_operation)[name]
+
+    def window(self, name: str) -> float:
+        return self.rules.windows.get(name, FEATURES[name].window) * DAY
+
+    def unread(self, *types: type[Record]) -> str:
+        """Why those lists cannot support a "no"; empty if they were read whole."""
+        for kind in types:
+            if why := self.chart.gaps.get(kind.__name__):
+                return f"{PARTS[kind.__name__]} could not be read whole: {why}"
+        if self.chart.first_entry > self.visible and not {Condition, *DRUGS}.isdisjoint(types):
+            return "the chart holds no diagnosis and no drug at all"
+        return ""
+
+    def diagnoses(self, *concepts: str) -> list[Diagnosis]:
+        found = [d for concept in concepts for d in self.chart.diagnoses.get(concept, ())]
+        return [diagnosis for diagnosis in found if diagnosis.recorded <= self.visible]
+
+    def readings(self, *concepts: str, within: float = NEVER) -> list[Reading]:
+        since = self.at - within
+        return [
+            reading
+            for concept in concepts
+            for reading in self.chart.readings.get(concept, ())
+            if reading.latest >= since
+            and max(reading.recorded, reading.time)
+            <= (self.answers_until if reading.stated else self.visible)
+        ]
+
+    def latest(self, concept: str, within: float) -> Reading | None:
+        usable = [r for r in self.readings(concept, within=within) if r.value is not None]
+        return max(usable, key=_newest, default=None)
+
+    @cached_property
+    def recorded_drugs(self) -> list[Drug]:
+        return [drug for drug in self.chart.drugs if drug.recorded <= self.visible]
+
+    @cached_property
+    def signed_drugs(self) -> list[Drug]:
+        return [d for d in self.chart.signed_drugs if d.state not in ("stopped", "completed")]
+
+    def is_current(self, drug: Drug) -> bool | None:
+        """Whether it is taken or still to be taken; None if the record cannot tell."""
+        if drug.end < self.at:
+            return False
+        if drug.state not in ("completed", "stopped"):
+            return True
+        if self.is_past and drug.updated > self.at:
+            return True if drug.end < NEVER else None
+        return drug.state == "completed" and drug.end < NEVER
+
+    def _compute(self, feature: Feature) -> Input:
+        """What the chart shows, unless the input was stated directly and no evidence is newer."""
+        derived = feature.derive(self)
+        if feature.name not in self.chart.readings:
+            return derived
+        readings = self.readings(feature.name, within=self.window(feature.name))
+        if feature.per_operation:
+            readings = [reading for reading in readings if self.is_for_operation(reading)]
+        reading = max(readings, key=_newest, default=None)
+        if reading is None or (derived.value is not None and derived.as_of > reading.latest):
+            return derived
+        if reading.value is not None:
+            return known(self._typed(reading), [reading])
+        if derived.value is not None:
+            return derived
+        why = "answered: cannot assess"
+        return Input(None, (reading.source,), why, at_least=derived.at_least, declined=True)
+
+    def _typed(self, reading: Reading) -> bool | float:
+        scale = self.rules.measures[reading.concept].scale
+        value = reading.value or 0
+        return {"yes_no": reading.positive, "score": int(value)}.get(scale, value)
+
+    def is_for_operation(self, reading: Reading) -> bool:
+        if not reading.stated or self.operation is None:
+            return True
+        if reading.about & self.operation.links:
+            return True
+        others = (r.links for r in self.chart.interventions if r.service.is_operation)
+        for_another = any(reading.about & links for links in others)
+        return not for_another and reading.time > self.operation.previous + DAY
+
+
+def _newest(reading: Reading) -> tuple[float, float, float, str]:
+    """Ties are broken by content, so that the order of entries changes nothing."""
+    return reading.time, reading.recorded, reading.value or 0, reading.source

@@ -1,0 +1,1 @@
+"""Lenient, typed reading of FHIR, and the resources we emit."""

@@ -1,0 +1,95 @@
+"""FHIR dates as POSIX seconds, so that an open end is simply infinite."""
+
+import math
+import re
+from datetime import UTC, date, datetime, timedelta, tzinfo
+
+from cds_service.fhir.datatypes import Quantity
+
+MINUTE = 60.0
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+ALWAYS = -math.inf
+NEVER = math.inf
+
+_SECONDS = {"s": 1, "min": MINUTE, "h": HOUR, "d": DAY, "wk": 7 * DAY, "mo": 30 * DAY}
+_SECONDS |= {"a": 365 * DAY, "minute": MINUTE, "hour": HOUR, "day": DAY, "week": 7 * DAY}
+_SECONDS |= {"month": 30 * DAY, "year": 365 * DAY}
+_PARTIAL = re.compile(r"(\d{4})(?:-(\d\d))?")
+
+
+class BadDate(ValueError):
+    """The text is not a FHIR date."""
+
+
+class Calendar:
+    """Reads and writes dates in the site's time zone; None is this machine's."""
+
+    def __init__(self, zone: tzinfo | None) -> None:
+        self.zone = zone
+
+    def start(self, text: str | None, absent: float = ALWAYS) -> float:
+        """The first instant that the text can mean."""
+        if not text:
+            return absent
+        return self._seconds(text if len(text) > 7 else _days(text)[0].isoformat())
+
+    def end(self, text: str | None, absent: float = NEVER) -> float:
+        """The last instant that the text can mean."""
+        if not text:
+            return absent
+        return self._seconds(text if len(text) > 10 else f"{_days(text)[1]}T23:59:59.999")
+
+    def day(self, instant: float) -> date:
+        return datetime.fromtimestamp(instant, self.zone).date()
+
+    def is_midnight(self, instant: float) -> bool:
+        return self.day(instant) != self.day(instant - 1)
+
+    def show(self, instant: float) -> str:
+        moment = datetime.fromtimestamp(instant, UTC).astimezone(self.zone)
+        clock = f", {moment:%H:%M %Z}" if moment.hour or moment.minute else ""
+        return f"{moment.day} {moment:%b %Y}{clock}"
+
+    def _seconds(self, text: str) -> float:
+        try:
+            moment = datetime.fromisoformat(text)
+            return (moment if moment.tzinfo else moment.replace(tzinfo=self.zone)).timestamp()
+        except (ValueError, OverflowError, OSError):
+            raise BadDate from None
+
+
+def _days(text: str) -> tuple[date, date]:
+    """The first and last day of a year, a month or a day."""
+    try:
+        if not (partial := _PARTIAL.fullmatch(text)):
+            return (date.fromisoformat(text[:10]),) * 2
+        first = date(int(partial[1]), int(partial[2] or 1), 1)
+        if not partial[2]:
+            return first, first.replace(month=12, day=31)
+        return first, (first + timedelta(days=31)).replace(day=1) - timedelta(days=1)
+    except (ValueError, OverflowError):
+        raise BadDate from None
+
+
+def middle_day(text: str) -> date:
+    first, last = _days(text)
+    return first + (last - first) / 2
+
+
+def has_time(text: str | None) -> bool:
+    return text is not None and len(text) > 10
+
+
+def iso(instant: float) -> str:
+    return datetime.fromtimestamp(instant, UTC).isoformat(timespec="seconds")[:-6] + "Z"
+
+
+def seconds_of(duration: Quantity | None) -> float | None:
+    if duration is None or duration.value is None:
+        return None
+    unit = (duration.code or duration.unit or "").lower()
+    try:
+        return float(duration.value) * (_SECONDS.get(unit) or _SECONDS[unit.removesuffix("s")])
+    except (KeyError, ValueError):
+        return None

@@ -1,0 +1,174 @@
+"""JSON to resources. One bad entry is set aside; it never costs the others."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, get_args
+
+import msgspec
+
+from cds_service.fhir.datatypes import key_of
+from cds_service.fhir.resources import AnyResource, Bundle, Link, Resource
+
+R = TypeVar("R", bound=Resource)
+Json = bytes | msgspec.Raw
+
+# What broken JSON raises, beside a value of the wrong type.
+NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+_TYPES = {kind.__name__ for kind in get_args(AnyResource)}
+# Older names for records that we need and cannot read.
+_OLDER_TYPES = {"MedicationOrder": "MedicationRequest", "ProcedureRequest": "ServiceRequest"}
+
+
+class NotFhir(ValueError):
+    """The text is not a FHIR resource in JSON."""
+
+
+@dataclass(frozen=True)
+class Damaged:
+    """An entry that could not be decoded, with its type and patient where those could."""
+
+    type: str = ""
+    owner: str = ""
+
+
+@dataclass
+class Page:
+    """The resources of one Bundle, file or reply, sorted by type."""
+
+    resources: defaultdict[type, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    damaged: list[Damaged] = field(default_factory=list)
+    is_bundle: bool = False
+    total: int | None = None
+    links: tuple[Link, ...] = ()
+
+    def of(self, kind: type[R]) -> list[R]:
+        return self.resources.get(kind, [])
+
+    def link(self, relation: str) -> str | None:
+        return next((link.url for link in self.links if link.relation == relation), None)
+
+    def add(self, resource: Resource, full_url: str | None = None) -> None:
+        if not isinstance(resource, Bundle):
+            resource.full_url = full_url
+            self.resources[type(resource)].append(resource)
+            return
+        resources = self.resources
+        for entry in resource.entry:
+            if (inner := entry.resource) is not None:
+                inner.full_url = entry.full_url
+                resources[type(inner)].append(inner)
+        for nested in resources.pop(Bundle, ()):
+            self.add(nested)
+
+
+class _Head(msgspec.Struct, rename="camel"):
+    resource_type: str
+
+
+class _RawEntry(msgspec.Struct, rename="camel"):
+    full_url: str | None = None
+    resource: msgspec.Raw = msgspec.Raw()
+
+
+class _RawBundle(msgspec.Struct):
+    total: int | None = None
+    link: tuple[Link, ...] | None = None
+    entry: list[msgspec.Raw] | None = None
+
+
+# Lax, so that a number or a boolean sent as a string is read.
+_resource = msgspec.json.Decoder(AnyResource, strict=False).decode
+_raw_bundle = msgspec.json.Decoder(_RawBundle, strict=False).decode
+_raw_entry = msgspec.json.Decoder(_RawEntry).decode
+_head = msgspec.json.Decoder(_Head).decode
+
+
+def page_of(resource: Resource) -> Page:
+    page = Page()
+    if isinstance(resource, Bundle):
+        page = Page(is_bundle=True, total=resource.total, links=resource.link)
+    page.add(resource)
+    return page
+
+
+def decode(text: Json) -> Page:
+    """Read a Bundle or a single resource: in one pass if it is clean, else entry by entry."""
+    try:
+        with suppress(msgspec.ValidationError):
+            return page_of(_resource(text))
+        page = Page()
+        if _head(text).resource_type == "Bundle":
+            bundle = _raw_bundle(text)
+            page = Page(is_bundle=True, total=bundle.total, links=bundle.link or ())
+            _add_entries(page, bundle)
+        else:
+            _add(page, text)
+    except NOT_JSON as error:
+        raise NotFhir(str(error)) from None
+    return page
+
+
+def decode_lines(lines: Iterable[bytes]) -> Page:
+    """Read NDJSON."""
+    page = Page()
+    for line in lines:
+        if line.strip():
+            _add(page, line)
+    return page
+
+
+def is_resource(text: Json) -> bool:
+    try:
+        return bool(_head(text).resource_type)
+    except NOT_JSON:
+        return False
+
+
+def _add_entries(page: Page, bundle: _RawBundle) -> None:
+    for text in bundle.entry or ():
+        try:
+            entry = _raw_entry(text)
+        except NOT_JSON:
+            page.damaged.append(Damaged())
+        else:
+            if entry.resource:
+                _add(page, entry.resource, entry.full_url)
+
+
+def _add(page: Page, text: Json, full_url: str | None = None) -> None:
+    try:
+        with suppress(msgspec.ValidationError):
+            page.add(_resource(text), full_url)
+            return
+        name = _head(text).resource_type
+        if name == "Bundle":
+            _add_entries(page, _raw_bundle(text))
+        elif name in _TYPES or name in _OLDER_TYPES:
+            _salvage(page, _without_nulls(msgspec.json.decode(text)), full_url)
+    except NOT_JSON:
+        page.damaged.append(Damaged())
+
+
+def _salvage(page: Page, fields: dict[str, Any], full_url: str | None) -> None:
+    try:
+        page.add(msgspec.convert(fields, AnyResource, strict=False), full_url)
+    except msgspec.ValidationError:
+        name = fields["resourceType"]
+        match fields.get("subject") or fields.get("patient"):
+            case {"reference": str(url)} | str(url):
+                owner = key_of(url)
+            case _:
+                owner = ""
+        page.damaged.append(Damaged(_OLDER_TYPES.get(name, name), owner))
+
+
+def _without_nulls(value: Any) -> Any:
+    """Some serialisers write null for every field that they leave empty."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value if item is not None]
+    return value

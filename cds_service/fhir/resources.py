@@ -1,0 +1,262 @@
+"""The resources and fields that we read. Every field is optional; all others are skipped."""
+
+from msgspec import Struct, field
+
+from cds_service.fhir.datatypes import (
+    Annotation,
+    Coding,
+    Concept,
+    Concepts,
+    Dosage,
+    Element,
+    Meta,
+    Period,
+    Quantity,
+    Reference,
+    Timing,
+    key_of,
+)
+
+NO_ID = "(no id)"
+
+
+class Resource(Struct, tag=True, tag_field="resourceType", rename="camel", gc=False):
+    id: str | int | None = None
+    # Not a FHIR field: the fullUrl of the Bundle entry, by which others may refer to it.
+    full_url: str | None = None
+
+    @property
+    def key(self) -> str:
+        return key_of(self.full_url or "") if self.id is None else str(self.id)
+
+    @property
+    def keys(self) -> set[str]:
+        return {self.key, key_of(self.full_url or "")} - {""}
+
+    @property
+    def source(self) -> str:
+        return f"{type(self).__name__}/{self.key or NO_ID}"
+
+
+class Patient(Resource):
+    birth_date: str | None = None
+    gender: str | None = None
+    deceased_boolean: bool | None = None
+    deceased_date_time: str | None = None
+
+
+class Record(Resource):
+    """A resource about one patient."""
+
+    subject: Reference | None = None
+    status: str | None = None
+    patient: Reference | None = None  # DSTU2's name for the subject
+
+    @property
+    def owner(self) -> str:
+        subject = self.subject or self.patient
+        return subject.key if subject else ""
+
+
+class Condition(Record):
+    code: Concept | None = None
+    category: Concepts | None = None
+    clinical_status: Concept | str | None = None
+    verification_status: Concept | str | None = None
+    encounter: Reference | None = None
+    recorded_date: str | None = None
+    asserted_date: str | None = None  # STU3
+    onset_date_time: str | None = None
+    onset_period: Period | None = None
+    onset_string: str | None = None
+    onset_age: Quantity | None = None
+    abatement_date_time: str | None = None
+    abatement_period: Period | None = None
+    abatement_string: str | None = None
+    abatement_age: Quantity | None = None
+
+
+class Component(Element, frozen=True):
+    code: Concept | None = None
+    value_quantity: Quantity | None = None
+    value_codeable_concept: Concept | None = None
+    value_string: str | float | None = None
+    value_integer: float | str | None = None
+    value_boolean: bool | None = None
+    data_absent_reason: Concept | None = None
+
+
+class Observation(Record):
+    code: Concept | None = None
+    effective_date_time: str | None = None
+    issued: str | None = None
+    value_quantity: Quantity | None = None
+    value_codeable_concept: Concept | None = None
+    value_string: str | float | None = None
+    value_integer: float | str | None = None
+    value_boolean: bool | None = None
+    data_absent_reason: Concept | None = None
+    component: tuple[Component, ...] = ()
+    effective_instant: str | None = None
+    effective_period: Period | None = None
+    focus: tuple[Reference, ...] = ()
+    based_on: tuple[Reference, ...] = ()
+    part_of: tuple[Reference, ...] = ()
+
+
+class Ingredient(Element, frozen=True):
+    item_codeable_concept: Concept | None = None
+    item_reference: Reference | None = None
+    is_active: bool | None = None
+
+
+class Medication(Resource):
+    code: Concept | None = None
+    form: Concept | None = None
+    ingredient: tuple[Ingredient, ...] = ()
+
+
+class Contained(Element, frozen=True):
+    """A contained resource of any type, with the fields of a Medication."""
+
+    id: str | None = None
+    code: Concepts | None = None
+    form: Concepts | None = None
+    ingredient: tuple[Ingredient, ...] = ()
+
+
+class DrugRecord(Record):
+    medication_codeable_concept: Concept | None = None
+    medication_reference: Reference | None = None
+    contained: tuple[Contained, ...] = ()
+    category: Concepts | None = None
+    reason_code: Concepts | None = None
+    note: tuple[Annotation, ...] = ()
+    meta: Meta | None = None
+
+
+class Dispense(Element, frozen=True):
+    validity_period: Period | None = None
+    expected_supply_duration: Quantity | None = None
+    number_of_repeats_allowed: int | None = None
+
+
+class MedicationRequest(DrugRecord):
+    intent: str | None = None
+    do_not_perform: bool | None = None
+    authored_on: str | None = None
+    dosage_instruction: tuple[Dosage, ...] = ()
+    dispense_request: Dispense | None = None
+    course_of_therapy_type: Concept | None = None
+
+
+class MedicationStatement(DrugRecord):
+    date_asserted: str | None = None
+    effective_date_time: str | None = None
+    effective_period: Period | None = None
+    dosage: tuple[Dosage, ...] = ()
+    taken: str | None = None  # STU3
+    was_not_taken: bool | None = None  # DSTU2
+
+
+class Procedure(Record):
+    code: Concept | None = None
+    category: Concepts | None = None
+    performed_date_time: str | None = None
+    performed_period: Period | None = None
+    based_on: tuple[Reference, ...] = ()
+
+
+class ServiceRequest(Record):
+    code: Concept | None = None
+    category: Concepts | None = None
+    intent: str | None = None
+    priority: str | None = None
+    do_not_perform: bool | None = None
+    authored_on: str | None = None
+    occurrence_date_time: str | None = None
+    occurrence_period: Period | None = None
+    occurrence_timing: Timing | None = None
+    based_on: tuple[Reference, ...] = ()
+
+
+class Participant(Element, frozen=True):
+    actor: Reference | None = None
+
+
+class Appointment(Record):
+    service_type: Concepts | None = None
+    service_category: Concepts | None = None
+    appointment_type: Concept | None = None
+    description: str | None = None
+    created: str | None = None
+    start: str | None = None
+    end: str | None = None
+    minutes_duration: float | None = None
+    based_on: tuple[Reference, ...] = ()
+    participant: tuple[Participant, ...] = ()
+
+    @property
+    def owner(self) -> str:
+        """The patient among the participants; a urn:uuid does not say its type."""
+        urls = [p.actor.reference or "" for p in self.participant if p.actor]
+        patients = [u for u in urls if "Patient/" in u] or [u for u in urls if u.startswith("urn:")]
+        return key_of(patients[0]) if patients else ""
+
+
+class Encounter(Record):
+    setting: Coding | str | None = field(default=None, name="class")
+    period: Period | None = None
+
+
+class Issue(Element, frozen=True):
+    severity: str | None = None
+    code: str | None = None
+    details: Concept | None = None
+
+
+class OperationOutcome(Resource):
+    issue: tuple[Issue, ...] = ()
+
+
+class Link(Element, frozen=True):
+    relation: str | None = None
+    url: str | None = None
+
+
+class Entry(Struct, rename="camel", gc=False):
+    full_url: str | None = None
+    resource: "AnyResource | None" = None
+
+
+class Bundle(Resource):
+    total: int | None = None
+    link: tuple[Link, ...] = ()
+    entry: tuple[Entry, ...] = ()
+
+
+AnyResource = (
+    Appointment
+    | Bundle
+    | Condition
+    | Encounter
+    | Medication
+    | MedicationRequest
+    | MedicationStatement
+    | Observation
+    | OperationOutcome
+    | Patient
+    | Procedure
+    | ServiceRequest
+)
+
+RECORD_TYPES: tuple[type[Record], ...] = (
+    Condition,
+    MedicationRequest,
+    MedicationStatement,
+    Observation,
+    Procedure,
+    ServiceRequest,
+    Appointment,
+    Encounter,
+)

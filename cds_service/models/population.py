@@ -1,0 +1,50 @@
+"""To whom a pre-operative model applies, and with which cautions."""
+
+from cds_service.features.cognition import LOW, VERY_LOW, totals_below
+from cds_service.features.moment import Moment
+from cds_service.features.registry import OPERATIONS
+from cds_service.features.surgery import is_emergency
+from cds_service.models.spec import Model
+
+
+def why_not(model: Model, moment: Moment) -> str:
+    """Empty if the model applies."""
+    operation, before = moment.operation, moment.before_operation
+    age = before["age_years"].value
+    if moment.chart.died <= moment.at:
+        return "the patient has died"
+    if moment["delirium_now"].value:
+        return "the patient may be delirious now"
+    if operation is None:
+        return moment.unread(*OPERATIONS) or "no operation is planned or recent"
+    if before["delirium_now"].value:
+        return "the patient was delirious just before the operation"
+    if operation.kind is None:
+        return "the kind of operation was not recognised"
+    if operation.kind.minor:
+        return "it does not cover eye, endoscopic, dental or skin procedures"
+    if age is None:
+        return "the patient's age is not recorded"
+    return f"it is for ages {model.min_age} and over" if age < model.min_age else ""
+
+
+def circumstances(moment: Moment) -> set[str]:
+    """What shifts the likely values of unknown inputs."""
+    kind = moment.operation.kind if moment.operation else None
+    holds = {
+        "low_cognitive_total": totals_below(moment.before_operation, LOW),
+        "very_low_cognitive_total": totals_below(moment.before_operation, VERY_LOW),
+        "long_operation": kind and kind.length == "long",
+        "short_operation": kind and kind.length == "short",
+    }
+    return {name for name, held in holds.items() if held}
+
+
+def cautions(model: Model, moment: Moment) -> list[str]:
+    kind = moment.operation.kind if moment.operation else None
+    holds = {
+        "urgent": is_emergency(moment) or moment["hip_fracture"].value,
+        "cardiac": kind and kind.group == "cardiac",
+        "untrained": kind and kind.group not in model.trained_on,
+    }
+    return [text for when, text in model.cautions.items() if holds[when]]

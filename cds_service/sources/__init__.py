@@ -1,0 +1,1 @@
+"""Where a chart comes from: prefetch, a FHIR server or files."""

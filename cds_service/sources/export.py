@@ -1,0 +1,91 @@
+"""Sorts the resources of many files by patient."""
+
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from cds_service.chart.records import Records, by_key
+from cds_service.fhir.decode import Damaged, Page
+from cds_service.fhir.resources import RECORD_TYPES, Medication, Patient, Record
+
+_TYPE_NAMES = [kind.__name__ for kind in RECORD_TYPES]
+
+# For each key that a reference may use, the patients that it can mean. No reference is "".
+Owners = dict[str, list[Records]]
+
+
+class Export:
+    """The files are taken as the whole chart, so only damage leaves a list incomplete."""
+
+    def __init__(self, pages: Mapping[Path, Page]) -> None:
+        self.patients: list[Records] = []
+        # What could not be used, counted by file and cause.
+        self.skipped: Counter[str] = Counter()
+        self._by_identity: dict[tuple[str, str | None], Records] = {}
+        self._anywhere: Owners = {}
+        self._medications = by_key(m for page in pages.values() for m in page.of(Medication))
+        # Unrelated documents reuse ids, so a reference is looked up in its own file first.
+        in_file = {path: self._register(path, page) for path, page in pages.items()}
+        for path, page in pages.items():
+            self._distribute(path, page, in_file[path])
+
+    def _register(self, path: Path, page: Page) -> Owners:
+        here: Owners = {}
+        for patient in page.of(Patient):
+            identity = patient.key or str(path), patient.birth_date
+            if (records := self._by_identity.get(identity)) is None:
+                records = Records(patient, medications=ChainMap(self._medications))
+                self._by_identity[identity] = records
+                self.patients.append(records)
+            records.keys |= patient.keys
+            for key in patient.keys | {""}:
+                for index in (here, self._anywhere):
+                    # Two are enough to show that the key is ambiguous.
+                    if records not in (found := index.setdefault(key, [])) and (
+                        key or len(found) < 2
+                    ):
+                        found.append(records)
+        return here
+
+    def _distribute(self, path: Path, page: Page, here: Owners) -> None:
+        medications = by_key(page.of(Medication))
+        for kind in RECORD_TYPES:
+            by_owner: dict[str, list[Record]] = defaultdict(list)
+            for record in page.of(kind):
+                by_owner[record.owner].append(record)
+            for key, resources in by_owner.items():
+                owners = here.get(key) or self._anywhere.get(key, [])
+                if len(owners) == 1:
+                    owners[0].resources[kind] += resources
+                    known = owners[0].medications
+                    if medications and known.maps[0] is not medications:
+                        known.maps.insert(0, medications)
+                    continue
+                cause = "could be several patients'" if owners else "of a patient who is missing"
+                self.skipped[f"{path}: {kind.__name__} {cause}"] += len(resources)
+                for records in owners if key else ():
+                    records.gaps[kind.__name__] = "two patients in the files share this id"
+        self._report(path, page, here)
+
+    def _report(self, path: Path, page: Page, here: Owners) -> None:
+        in_file = [records for found in here.values() for records in found]
+        if page.link("next"):
+            self.skipped[
+                f"{path}: one page of a longer search; its other pages must be given too"
+            ] += 1
+        for damaged, count in Counter(page.damaged).items():
+            self.skipped[f"{path}: malformed {damaged.type or 'entry'}"] += count
+            owners = here.get(damaged.owner) or self._anywhere.get(damaged.owner, [])
+            suspects = owners if damaged.owner else (page.is_bundle and in_file) or self.patients
+            for name in _lists_touched(damaged, page):
+                for records in suspects:
+                    records.gaps[name] = "an entry is malformed"
+
+
+def _lists_touched(damaged: Damaged, page: Page) -> list[str]:
+    """An entry of unknown type could be of any type, unless its file holds just one."""
+    if damaged.type:
+        return [damaged.type] if damaged.type in _TYPE_NAMES else []
+    held = [kind.__name__ for kind, resources in page.resources.items() if resources]
+    one_type = len(held) == 1 and not page.is_bundle and held[0] in _TYPE_NAMES
+    return held if one_type else _TYPE_NAMES

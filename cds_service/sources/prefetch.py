@@ -1,0 +1,62 @@
+"""What the EHR sent with the call. Epic lets an analyst name the keys, so types count, not keys."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cds_service.fhir.decode import Page
+from cds_service.fhir.resources import RECORD_TYPES, OperationOutcome, Patient
+from cds_service.sources.queries import Query
+from cds_service.sources.search import OPTIONAL_TYPES, Search, issues
+
+
+@dataclass
+class Prefetched:
+    patients: list[Patient] = field(default_factory=list)
+    # By type, the answers to our own templates.
+    answered: dict[str, Search] = field(default_factory=dict)
+    # By type, the answers to queries that we have not seen; they may have been narrower.
+    others: dict[str, list[Search]] = field(default_factory=dict)
+    pages: list[Page] = field(default_factory=list)
+
+
+def sort_prefetch(prefetch: Mapping[str, Page | None], queries: Sequence[Query]) -> Prefetched:
+    """A value of None means that the EHR has no data for that key."""
+    ours = {query.key: query for query in queries}
+    found = Prefetched()
+    for key, page in prefetch.items():
+        if page is None:
+            if key in ours:
+                found.answered[ours[key].type] = Search(ours[key])
+            continue
+        found.pages.append(page)
+        found.patients += page.of(Patient)
+        types = _types(page)
+        if (query := ours.get(key)) and (search := _answer(query, page, types)):
+            found.answered[query.type] = search
+        for other in queries:
+            if other.type in types and other is not query and page.is_bundle:
+                found.others.setdefault(other.type, []).append(Search(other, [page]))
+    return found
+
+
+def _answer(query: Query, page: Page, types: set[str]) -> Search | None:
+    if page.is_bundle:
+        return (
+            Search(query, [page])
+            if query.type in types or not (types or page.of(Patient))
+            else None
+        )
+    if not page.of(OperationOutcome):
+        return None
+    unsupported = any(issue.code in ("not-found", "not-supported") for issue in issues(page))
+    if unsupported and query.type in OPTIONAL_TYPES:
+        return Search(query)
+    return Search(query, failure="the EHR reported an error")
+
+
+def _types(page: Page) -> set[str]:
+    """The types of record that it holds or, if it is empty, that it was a search for."""
+    held = {kind.__name__ for kind in RECORD_TYPES if page.of(kind)}
+    held |= {damaged.type for damaged in page.damaged}
+    searched = {(page.link("self") or "").partition("?")[0].rpartition("/")[2]}
+    return (held or searched) & {kind.__name__ for kind in RECORD_TYPES}
