@@ -1,0 +1,153 @@
+"""The mock EHR's page, and the calls that the page makes."""
+
+import mimetypes
+from typing import Annotated, TypeVar
+
+import msgspec
+from flask import Flask, Response, abort, request
+from markdown_it import MarkdownIt
+from werkzeug.exceptions import HTTPException
+
+from cds_service.web.demo import fhir_api
+from cds_service.web.demo.catalogue import CATALOGUE, Item, Kind, draft
+from cds_service.web.demo.cds_client import Exchange
+from cds_service.web.demo.chart import chart
+from cds_service.web.demo.ehr import ORDER_TYPES, Ehr
+from cds_service.web.demo.fixtures import tour
+from cds_service.web.demo.records import Json, Unavailable, text
+from cds_service.web.demo.rows import banner
+from cds_service.web.demo.server_records import PATIENT_ID
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+# The page inserts this renderer's output as HTML, so HTML in a card must stay text.
+_MARKDOWN = MarkdownIt("js-default", {"html": False}).disable("image")
+
+_Body = TypeVar("_Body")
+
+
+class _Search(msgspec.Struct):
+    query: Annotated[str, msgspec.Meta(max_length=100)] = ""
+
+
+class _Open(msgspec.Struct):
+    patient: Annotated[str, msgspec.Meta(pattern=PATIENT_ID)]
+
+
+class _Draft(_Open):
+    kind: Kind
+    name: Annotated[str, msgspec.Meta(pattern=r"\S", max_length=200)]
+
+
+class _Sign(_Open):
+    orders: list[Json]
+
+
+def create_app(ehr: Ehr) -> Flask:
+    # The Windows registry may call .js plain text, which browsers will not run as a module.
+    mimetypes.add_type("text/javascript", ".js")
+    app = Flask(__name__)
+    app.config["MAX_CONTENT_LENGTH"] = 1_000_000
+    app.json.sort_keys = False  # type: ignore[attr-defined]  # the raw view keeps the wire's order
+    stops = tour() if ehr.grants else {}
+    if ehr.grants:
+        app.register_blueprint(fhir_api.blueprint(ehr.records, ehr.grants))
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
+
+    @app.get("/api/setup")
+    def setup() -> Json:
+        return {
+            "server": None if ehr.grants else ehr.fhir_base,
+            "catalogue": {key: item._asdict() for key, item in CATALOGUE.items()},
+            "tour": msgspec.to_builtins(stops),
+        }
+
+    @app.post("/api/patients")
+    def patients() -> Json:
+        found = ehr.records.patients(_body(_Search).query.strip())
+        return {"patients": [banner(patient) for patient in found]}
+
+    @app.post("/api/chart")
+    def open_chart() -> Json:
+        patient = _body(_Open).patient
+        return chart(ehr.records, patient, ehr.signed.get(patient, []))
+
+    @app.post("/api/patient-view")
+    def patient_view() -> Json:
+        return _shown(ehr.fire(_body(_Open).patient))
+
+    @app.post("/api/draft")
+    def new_draft() -> Json:
+        body = _body(_Draft)
+        listed = (item for item in CATALOGUE.values() if item[:2] == (body.kind, body.name))
+        return draft(next(listed, Item(body.kind, body.name.strip())), body.patient)
+
+    @app.post("/api/order-sign")
+    def order_sign() -> Json:
+        body = _orders()
+        if len(body.orders) != 1:
+            abort(400, "Send one draft order.")
+        return _shown(ehr.fire(body.patient, body.orders[0]))
+
+    @app.post("/api/sign")
+    def sign() -> Json:
+        body = _orders()
+        ehr.sign(body.patient, body.orders)
+        return {}
+
+    @app.post("/api/reset")
+    def reset() -> Json:
+        _body(dict)
+        ehr.signed.clear()
+        return {}
+
+    @app.errorhandler(Unavailable)
+    def unavailable(error: Unavailable) -> tuple[Json, int]:
+        return {"error": str(error)}, error.status
+
+    @app.errorhandler(HTTPException)
+    def refused(error: HTTPException) -> tuple[Json, int]:
+        return {"error": error.description}, error.code or 500
+
+    @app.after_request
+    def protect(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    return app
+
+
+def _body(shape: type[_Body]) -> _Body:
+    # Another site's page can post a form here, but not JSON: that needs CORS, which we never grant.
+    if request.mimetype != "application/json":
+        abort(415, "Send application/json.")
+    try:
+        return msgspec.json.decode(request.get_data(), type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        abort(400, str(error))
+
+
+def _orders() -> _Sign:
+    body = _body(_Sign)
+    if any(order.get("resourceType") not in ORDER_TYPES for order in body.orders):
+        abort(400, f"An order must be a {' or a '.join(ORDER_TYPES)}.")
+    return body
+
+
+def _shown(exchange: Exchange) -> Json:
+    """Either `cards` or `error`, so that a failure cannot pass for an empty list."""
+    shown = {"exchange": vars(exchange)}
+    if failure := exchange.failure("cards"):
+        return {**shown, "error": failure}
+    cards = exchange.response["cards"]
+    return {**shown, "cards": [c | {"html": _MARKDOWN.render(text(c, "detail"))} for c in cards]}
