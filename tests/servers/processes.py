@@ -1,0 +1,42 @@
+"""Runs a server as a process on loopback, for as long as a test needs it."""
+
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+import requests
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def running(command, url, log, seconds=120):
+    """Yields the process once `url` answers. Its output goes to a file, as a pipe would fill."""
+    with log.open("w") as output:
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + seconds
+        while not _answers(url):
+            if process.poll() is not None or time.monotonic() > deadline:
+                pytest.fail(f"{url} did not come up:\n{log.read_text()[-4000:]}")
+            time.sleep(0.1)
+        yield process
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(40)
+        process.kill()
+        process.wait()
+
+
+def _answers(url):
+    try:
+        requests.get(url, timeout=30)
+    except requests.RequestException:
+        return False
+    return True
