@@ -40,7 +40,7 @@ class Bundle:
     @property
     def paragraphs(self) -> list[str]:
         offered = [suggestion.label for suggestion in self.suggestions]
-        return [line("Order", offered), line("Already ordered", self.already_ordered)]
+        return [line("Suggested orders", offered), line("Already ordered", self.already_ordered)]
 
 
 class BundleTable:
@@ -90,7 +90,9 @@ class BundleTable:
 
     def _offer(self, item: Item, factors: Factors, moment: Moment) -> Suggestion:
         notes = [note for of, when, note in self._notes if of == item.id and when in factors]
-        text = " ".join([f"{item.name}: {item.instructions}.", *notes, f"({item.guideline})"])
+        text = " ".join(
+            [f"{item.name}: {item.instructions}.", *dict.fromkeys(notes), f"({item.guideline})"]
+        )
         order = draft_service_request(item.codings, item.name, text, moment.chart.patient)
         return Suggestion(item.name, (Action("create", text, order),), item.ticked)
 

@@ -44,7 +44,7 @@ def drug_card(situation: Situation) -> Card | None:
             for n in (2, 1)
         ],
         [
-            "\n".join(dict.fromkeys(f"- **{_name(d)}** ({r.name}). {r.advice}" for d, r in drafts)),
+            "\n".join(dict.fromkeys(_advice(situation.moment, *draft) for draft in drafts)),
             line("Already on the drug list", situation.risky_drugs),
             "*AGS Beers criteria 2023; NICE CG103.*",
         ],
@@ -100,7 +100,7 @@ def _may_remove(situation: Situation, drug: Drug, rule: DrugRule) -> bool:
         and not drug.source.endswith(NO_ID)
         and all(part and part.removable_if_new_to for part in parts)
         and drug.product.ingredients.isdisjoint(_NOT_FOR_SLEEP)
-        and drug.context.isdisjoint({"seizure", "protected"})
+        and not situation.factors.would_lead_to("keeps_sedative", drug.context)
         and not situation.factors.leading_to("keeps_sedative")
         and not moment.unread(Condition, *DRUGS)
         and moment["medication_count"].value is not None
@@ -116,6 +116,13 @@ def _may_be_recent_use(moment: Moment, drug: Drug, rule: DrugRule) -> bool:
     finished = drug.state in ("stopped", "completed")
     last = drug.updated if drug.end == NEVER and finished else drug.end
     return alike and (last >= moment.at - RECENT_USE or not finished)
+
+
+def _advice(moment: Moment, drug: Drug, rule: DrugRule) -> str:
+    """A home drug that is reordered looks like a new start, so the warning on stopping stays."""
+    regular = rule.if_regular and current_of_class(moment, rule.drug_class)
+    advice = rule.if_regular if regular else f"{rule.if_new} {rule.if_regular}"
+    return f"- **{_name(drug)}** ({rule.name}). {advice}".rstrip()
 
 
 def _removal(drug: Drug) -> Suggestion:

@@ -1,6 +1,6 @@
 """The patient's risk factors, and what the risk-factors table says each one leads to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from cds_service.features.diagnoses import ongoing
 from cds_service.features.moment import Moment
@@ -60,6 +60,9 @@ class Factors(dict[str, str]):
         repeats = {"dementia": "cognitive_impairment", "older": "major_surgery"}
         hidden = {repeats.get(factor) for factor in found}
         return [self[factor] for factor in found if factor not in hidden]
+
+    def would_lead_to(self, effect: str, factors: Iterable[str]) -> bool:
+        return any(effect in self._effects.get(factor, ()) for factor in factors)
 
 
 class FactorTable:

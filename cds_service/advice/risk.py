@@ -3,12 +3,13 @@
 from cds_service.advice.cards import Card, card
 from cds_service.advice.situation import Prediction, Situation
 from cds_service.advice.text import line, listed, percent, quoted, sentence
+from cds_service.features.diagnoses import comorbidities
 from cds_service.models.result import BANDS, DECISION, UNDETERMINED, Result, band_of
 
 EXTENSION = "delirium-cds.assessment"
 # A smaller contribution is not worth a clinician's glance.
 _NOTABLE = 0.1
-_MOST_REASONS = 4
+_MOST_REASONS = 5
 
 
 def risk_card(situation: Situation) -> Card | None:
@@ -66,7 +67,7 @@ def _with_model(situation: Situation, lead: Prediction) -> tuple[list[str], list
     top = [line("Why", reasons[: max(_MOST_REASONS, len(grave))])]
     if result.band == UNDETERMINED:
         summaries = _open_summaries(situation, result, grave, questions)
-        top.insert(0, line("Find out, in this order", questions))
+        top.insert(0, line("Find out, most useful first", questions))
     else:
         summaries = _settled_summaries(situation, result, grave, reasons)
         top.append(line("Not known", questions))
@@ -92,14 +93,14 @@ def _with_model(situation: Situation, lead: Prediction) -> tuple[list[str], list
 def _open_summaries(
     situation: Situation, result: Result, grave: list[str], questions: list[str]
 ) -> list[str]:
-    risk = f"Delirium risk {percent(*result.range)}"
+    span = percent(*result.range)
     ends = [f"; to narrow it, find out {listed(questions[:n])}" for n in (2, 1) if questions]
     ends = ends or ["; what would narrow it cannot be assessed"]
     if grave:
-        return [
-            f"{risk}, treat as high for {listed(grave[:n])}{end}" for n in (2, 1) for end in ends
-        ]
-    return [f"{risk}{after}{end}" for after in (_after(situation), "") for end in ends]
+        leads = [f"High delirium risk: {listed(grave[:n])}. The model gives {span}" for n in (2, 1)]
+    else:
+        leads = [f"Delirium risk {span}{after}" for after in (_after(situation), "")]
+    return [lead + end for lead in leads for end in ends]
 
 
 def _settled_summaries(
@@ -155,12 +156,17 @@ def _after(situation: Situation) -> str:
 
 
 def _drivers(situation: Situation, result: Result) -> list[str]:
-    ranked = sorted(result.contributions.items(), key=lambda item: -item[1])
-    return [
-        situation.wording.reason(name, value)
-        for name, share in ranked
-        if share >= _NOTABLE and (value := situation.moment.model_input(name).value) is not None
-    ]
+    moment, wording = situation.moment, situation.wording
+    reasons = []
+    for name, share in sorted(result.contributions.items(), key=lambda item: -item[1]):
+        if share < _NOTABLE or (value := moment.model_input(name).value) is None:
+            continue
+        # The diseases say more than their score.
+        diseases = comorbidities(moment.before_operation) if name == "multimorbidity" else []
+        reasons += sorted({wording.reason(d.concept) for d in diseases}) or [
+            wording.reason(name, value)
+        ]
+    return reasons
 
 
 def _notes(situation: Situation) -> list[str]:

@@ -26,7 +26,8 @@ class DrugRule:
     triggers_card: bool
     # A draft may be removed only if the patient has had none of these classes.
     removable_if_new_to: frozenset[str]
-    advice: str
+    if_new: str
+    if_regular: str
 
 
 class Wording:
@@ -35,14 +36,15 @@ class Wording:
     def __init__(self, tables: Tables, bundles: BundleTable, drugs: Drugs) -> None:
         self.bundles = bundles
         self.drugs = drugs
-        columns = "class", "name", "triggers_card", "removable_if_new_to", "advice"
+        columns = "class", "name", "triggers_card", "removable_if_new_to", "if_new", "if_regular"
         self.drug_rules = [
             DrugRule(
                 row.one_of("class", drugs.classes),
                 row["name"],
                 row.yes("triggers_card"),
                 row.some_of("removable_if_new_to", drugs.classes),
-                row["advice"],
+                row["if_new"],
+                row["if_regular"],
             )
             for row in tables.checked("drug-advice", *columns)
         ]
@@ -52,7 +54,7 @@ class Wording:
     def question(self, name: str) -> str:
         return self._labels[name][1] if name in self._labels else name.replace("_", " ")
 
-    def reason(self, name: str, value: float) -> str:
+    def reason(self, name: str, value: float = 0) -> str:
         template = self._labels[name][0] if name in self._labels else f"{self.question(name)} {{}}"
         return template.replace("{}", str(round(value // 12 if name == "age_months" else value)))
 

@@ -14,6 +14,7 @@ from cds_service.fhir.resources import (
     MedicationStatement,
 )
 from cds_service.terminology.drugs import Drugs, Product
+from cds_service.terminology.terminology import Terminology
 
 LONG_TERM = 28 * DAY
 # A record that names no drug at all could be any drug.
@@ -38,9 +39,10 @@ def is_void(record: DrugRecord) -> bool:
 def drug_of(
     record: MedicationRequest | MedicationStatement,
     medications: Mapping[str, Medication],
-    table: Drugs,
+    terms: Terminology,
     calendar: Calendar,
 ) -> Drug:
+    table = terms.drugs
     state = _STATES.get(record.status, "active")
     if isinstance(record, MedicationRequest):
         dosages, dispense = record.dosage_instruction, record.dispense_request or _NO_DISPENSE
@@ -58,19 +60,21 @@ def drug_of(
         end = start + course
     names, forms = describe(record, medications)
     product = table.product(names, forms + tuple([d.route for d in dosages if d.route])) or NAMELESS
-    context = _context(record, dosages, table)
-    as_needed = [_as_needed(dosage, table) for dosage in dosages]
+    context = _context(record, dosages, terms)
+    name = next((concept.name for concept in names if concept.name), "")
+    # Some write the whole instruction where the drug's name goes.
+    as_needed = [_as_needed(dosage, table) for dosage in dosages or [Dosage(name)]]
     return Drug(
         source=record.source,
         recorded=recorded,
         by_name=product.by_name,
         product=product,
-        name=next((concept.name for concept in names if concept.name), ""),
+        name=name,
         state=state,
         start=start,
         end=end,
         updated=calendar.start(record.meta.last_updated if record.meta else None, NEVER),
-        as_needed=all(as_needed) if as_needed else False,
+        as_needed=all(as_needed),
         short_course=course < LONG_TERM or _single_dose(dosages),
         inpatient="inpatient" in codes_of(record.category),
         context=context,
@@ -141,8 +145,9 @@ def _as_needed(dosage: Dosage, table: Drugs) -> bool:
     )
 
 
-def _context(record: DrugRecord, dosages: tuple[Dosage, ...], table: Drugs) -> frozenset[str]:
-    texts = [note.text for note in record.note]
+def _context(record: DrugRecord, dosages: tuple[Dosage, ...], terms: Terminology) -> frozenset[str]:
+    notes = record.note
+    texts: list[str | None] = [notes] if isinstance(notes, str) else [note.text for note in notes]
     concepts = [*each(record.reason_code), *each(record.category)]
     for dosage in dosages:
         texts.append(dosage.text)
@@ -150,4 +155,5 @@ def _context(record: DrugRecord, dosages: tuple[Dosage, ...], table: Drugs) -> f
             dosage.timing.code if dosage.timing else None
         )
     texts += [name for concept in concepts for name in concept.names]
-    return frozenset().union(*[table.context(text) for text in texts if text])
+    reasons = {finding.concept for concept in concepts for finding in terms.diagnoses.read(concept)}
+    return frozenset(reasons).union(*[terms.drugs.context(text) for text in texts if text])

@@ -57,7 +57,7 @@ class Drug(Fact):
     as_needed: bool
     short_course: bool
     inpatient: bool
-    # Concepts of the drug-words table that its instructions and reasons use.
+    # The diagnoses that it is for, and the drug-words concepts of its instructions.
     context: frozenset[str]
 
 

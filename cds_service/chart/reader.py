@@ -55,6 +55,12 @@ def read_chart(
     # A draft in the chart is not yet an order; one that is being signed is in `signing`.
     services = [service for service in services if service.status != "draft"]
     taken = [drug for drug in taken if drug.state != "draft"]
+    signed = reader.each(signing.of(MedicationRequest), reader.drugs, SIGNING)
+    for drug in taken:
+        if drug.product is drugs.NAMELESS and drug.state == "active":
+            reader.gaps.setdefault(drug.source.partition("/")[0], "a drug's name is missing")
+    if any(not drug.product.identified and drug.state in ("draft", "active") for drug in signed):
+        reader.gaps.setdefault(SIGNING, "a drug could not be identified")
     return Chart(
         patient=patient.key,
         born=born,
@@ -66,7 +72,7 @@ def read_chart(
         interventions=reader.each(services, reader.interventions),
         stays=reader.stays(inpatient_classes),
         first_entry=min([reader.first_condition, *(drug.recorded for drug in taken)]),
-        signed_drugs=reader.each(signing.of(MedicationRequest), reader.drugs, SIGNING),
+        signed_drugs=signed,
         signed_services=reader.each(signing.of(ServiceRequest), reader.interventions, SIGNING),
         gaps=reader.gaps,
     )
@@ -106,7 +112,7 @@ class _Reader:
     def drugs(self, record: MedicationRequest | MedicationStatement) -> list[Drug]:
         if not self._records.owns(record) or drugs.is_void(record):
             return []
-        return [drugs.drug_of(record, self._records.medications, self._terms.drugs, self._calendar)]
+        return [drugs.drug_of(record, self._records.medications, self._terms, self._calendar)]
 
     def interventions(self, record: interventions.Planned) -> list[Intervention]:
         service = interventions.service_of(record, self._terms.operations)

@@ -57,7 +57,12 @@ def _instant(assessor: Assessor, text: str) -> float:
 
 
 def _from_files(paths: Sequence[Path], wanted: Sequence[str]) -> Iterable[Records]:
-    export = Export({path: read_file(path) for path in _progress(find_files(paths), "Reading")})
+    pages = {path: read_file(path) for path in _progress(find_files(paths), "Reading")}
+    export = Export({path: page for path, page in pages.items() if page})
+    for path in (path for path, page in pages.items() if page is None):
+        if path in paths:
+            raise BadInput(f"{path}: not FHIR: it has no resourceType")
+        export.skipped[f"{path}: a file that is not FHIR"] += 1
     for cause, count in export.skipped.most_common(_MOST_WARNINGS):
         click.echo(printable(f"Warning: {cause} ({count} skipped)"), err=True)
     if len(export.skipped) > _MOST_WARNINGS:

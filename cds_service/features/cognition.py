@@ -34,7 +34,8 @@ def dementia(moment: Moment) -> Input:
         return unknown("a dementia drug is taken, but no diagnosis is recorded", drugs)
     if closed := moment.diagnoses("dementia"):
         return unknown("the diagnosis is marked as over, though dementia seldom ends", closed)
-    return yes_or_no([], moment.unread(Condition))
+    # An unread drug list may hide a dementia drug.
+    return yes_or_no([], moment.unread(Condition, *DRUGS))
 
 
 @feature(*DIAGNOSES, *DRUGS, measures=tuple(LOW))

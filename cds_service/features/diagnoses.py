@@ -61,19 +61,24 @@ def hip_fracture(moment: Moment) -> Input:
     return yes_or_no(recent, moment.unread(Condition))
 
 
+def comorbidities(moment: Moment) -> list[Diagnosis]:
+    """The Charlson diagnoses that count, beside dementia."""
+    return [
+        d
+        for d in moment.diagnoses(*(concept for forms in _CHARLSON for concept in forms))
+        if not d.provisional
+        and (d.concept in _COUNT_WHEN_PAST or (d.ended > moment.at and not d.past))
+    ]
+
+
 @feature(*DIAGNOSES)
 def multimorbidity(moment: Moment) -> Input:
-    dementia = moment["dementia"].value is True
-    score, evidence = int(dementia), ongoing(moment, "dementia") if dementia else []
-    for forms in _CHARLSON:
-        found = [
-            d
-            for d in moment.diagnoses(*forms)
-            if not d.provisional
-            and (d.concept in _COUNT_WHEN_PAST or (d.ended > moment.at and not d.past))
-        ]
-        score += max((forms[d.concept] for d in found), default=0)
-        evidence += found
+    evidence = comorbidities(moment)
+    present = {diagnosis.concept for diagnosis in evidence}
+    score = sum(max(points * (c in present) for c, points in forms.items()) for forms in _CHARLSON)
+    if moment["dementia"].value:
+        score += 1
+        evidence += ongoing(moment, "dementia")
     if why := moment.unread(Condition):
         return unknown(why, evidence, at_least=score)
     return known(score, evidence)

@@ -75,7 +75,7 @@ def benzodiazepine(moment: Moment) -> Input:
 def _before(moment: Moment, drug: Drug) -> bool:
     if "premedication" in drug.context:
         return True
-    rescue = "seizure" in drug.context and (drug.as_needed or drug.short_course)
+    rescue = bool(drug.context & {"seizure", "epilepsy"}) and (drug.as_needed or drug.short_course)
     return not (
         rescue
         or _starts_after(moment, drug)

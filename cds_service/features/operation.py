@@ -118,7 +118,9 @@ def _same_case(one: Intervention, other: Intervention) -> bool:
         )
     dated, undated = (one, other) if one.start > ALWAYS else (other, one)
     if dated.state == "planned":
-        return kinds[0] == kinds[1]
+        # A booking that only says "surgery" is for the operation that was ordered.
+        booked = dated.start > ALWAYS and dated.service.kind is None and not _minor(undated)
+        return booked or kinds[0] == kinds[1]
     return kinds[0] == kinds[1] and ALWAYS < undated.recorded <= dated.start + _slack(dated)
 
 

@@ -120,9 +120,17 @@ def decode_lines(lines: Iterable[bytes]) -> Page:
     return page
 
 
-def is_resource(text: Json) -> bool:
+def decode_array(text: bytes) -> Page:
+    """Read a plain list of resources, as scripts save them."""
     try:
-        return bool(_head(text).resource_type)
+        return decode_lines(map(bytes, msgspec.json.decode(text, type=list[msgspec.Raw])))
+    except NOT_JSON as error:
+        raise NotFhir(str(error)) from None
+
+
+def is_json(text: bytes) -> bool:
+    try:
+        return bool(msgspec.json.decode(text, type=msgspec.Raw))
     except NOT_JSON:
         return False
 

@@ -131,7 +131,7 @@ class DrugRecord(Record):
     contained: tuple[Contained, ...] = ()
     category: Concepts | None = None
     reason_code: Concepts | None = None
-    note: tuple[Annotation, ...] = ()
+    note: tuple[Annotation, ...] | str = ()
     meta: Meta | None = None
 
 

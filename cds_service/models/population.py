@@ -22,10 +22,10 @@ def why_not(model: Model, moment: Moment) -> str:
     if operation.kind is None:
         return "the kind of operation was not recognised"
     if operation.kind.minor:
-        return "it does not cover eye, endoscopic, dental or skin procedures"
+        return "the model does not cover eye, endoscopic, dental or skin procedures"
     if age is None:
         return "the patient's age is not recorded"
-    return f"it is for ages {model.min_age} and over" if age < model.min_age else ""
+    return f"the model is for ages {model.min_age} and over" if age < model.min_age else ""
 
 
 def circumstances(moment: Moment) -> set[str]:

@@ -24,6 +24,7 @@ class Export:
         self._by_identity: dict[tuple[str, str | None], Records] = {}
         self._anywhere: Owners = {}
         self._medications = by_key(m for page in pages.values() for m in page.of(Medication))
+        self._addresses = {page.link("self") for page in pages.values()}
         # Unrelated documents reuse ids, so a reference is looked up in its own file first.
         in_file = {path: self._register(path, page) for path, page in pages.items()}
         for path, page in pages.items():
@@ -47,6 +48,9 @@ class Export:
                         found.append(records)
         return here
 
+    def _owners(self, key: str, here: Owners) -> list[Records]:
+        return here.get(key) or self._anywhere.get(key, [])
+
     def _distribute(self, path: Path, page: Page, here: Owners) -> None:
         medications = by_key(page.of(Medication))
         for kind in RECORD_TYPES:
@@ -54,14 +58,14 @@ class Export:
             for record in page.of(kind):
                 by_owner[record.owner].append(record)
             for key, resources in by_owner.items():
-                owners = here.get(key) or self._anywhere.get(key, [])
+                owners = self._owners(key, here)
                 if len(owners) == 1:
                     owners[0].resources[kind] += resources
                     known = owners[0].medications
                     if medications and known.maps[0] is not medications:
                         known.maps.insert(0, medications)
                     continue
-                cause = "could be several patients'" if owners else "of a patient who is missing"
+                cause = "whose patient is unclear" if owners else "whose patient is missing"
                 self.skipped[f"{path}: {kind.__name__} {cause}"] += len(resources)
                 for records in owners if key else ():
                     records.gaps[kind.__name__] = "two patients in the files share this id"
@@ -69,13 +73,15 @@ class Export:
 
     def _report(self, path: Path, page: Page, here: Owners) -> None:
         in_file = [records for found in here.values() for records in found]
-        if page.link("next"):
-            self.skipped[
-                f"{path}: one page of a longer search; its other pages must be given too"
-            ] += 1
+        if (link := page.link("next")) and link not in self._addresses:
+            self.skipped[f"{path}: the search's next page, which is not among the files"] += 1
+            for kind in filter(page.of, RECORD_TYPES):
+                for key in {record.owner for record in page.of(kind)}:
+                    for records in self._owners(key, here):
+                        records.gaps[kind.__name__] = "only the first part was saved"
         for damaged, count in Counter(page.damaged).items():
             self.skipped[f"{path}: malformed {damaged.type or 'entry'}"] += count
-            owners = here.get(damaged.owner) or self._anywhere.get(damaged.owner, [])
+            owners = self._owners(damaged.owner, here)
             suspects = owners if damaged.owner else (page.is_bundle and in_file) or self.patients
             for name in _lists_touched(damaged, page):
                 for records in suspects:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cds_service.errors import BadInput
-from cds_service.fhir.decode import NotFhir, Page, decode, decode_lines, is_resource
+from cds_service.fhir.decode import NotFhir, Page, decode, decode_array, decode_lines, is_json
 
 _ENDINGS = (".json", ".ndjson", ".jsonl", ".xml")
 
@@ -35,23 +35,27 @@ def _name(path: Path) -> str:
     return path.name.lower().removesuffix(".gz")
 
 
-def read_file(path: Path) -> Page:
+def read_file(path: Path) -> Page | None:
+    """None for sound JSON that is not FHIR, such as an export's manifest or log."""
     try:
         text = path.read_bytes()
         text = gzip.decompress(text) if path.suffix.lower() == ".gz" else text
     except (OSError, EOFError, zlib.error) as error:
         raise BadInput(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     text = text.removeprefix(codecs.BOM_UTF8).strip()
+    first_line = text[: text.find(b"\n") + 1]
     if text.startswith(b"<"):
         raise BadInput(f"{path}: XML is not supported; export the chart as FHIR JSON")
     if b"\0" in text[:100]:
         raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8, or end a gzip's name in .gz")
+    if b'"resourceType"' not in text and (is_json(text) or is_json(first_line)):
+        return None
     if _name(path).endswith((".ndjson", ".jsonl")):
         return decode_lines(text.splitlines())
     try:
-        return decode(text)
+        return decode_array(text) if text.startswith(b"[") else decode(text)
     except NotFhir as error:
         # Bulk exports are often named .json too.
-        if b"\n" in text and is_resource(text.partition(b"\n")[0]):
+        if is_json(first_line):
             return decode_lines(text.splitlines())
         raise BadInput(f"{path}: not a FHIR resource in JSON: {error}") from None

@@ -5,6 +5,7 @@ import time
 import uuid
 
 import jwt
+import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from cds_service.config import Client, Config
@@ -109,6 +110,11 @@ class Ehr:
 
     def sign(self, drafts, *resources):
         return self.cards(hook_request(*resources, signing=drafts))
+
+
+@pytest.fixture(scope="session")
+def ehr(tmp_path_factory):
+    return Ehr(tmp_path_factory.mktemp("ehr"), timezone="UTC")
 
 
 def result_of(card):

@@ -1,0 +1,237 @@
+import pytest
+
+from tests.support.assessing import assess, feature, value
+from tests.support.charts import (
+    ALZHEIMER,
+    ICD10CM,
+    LOINC,
+    PARKINSON,
+    SNOMED,
+    admission,
+    ago,
+    ahead,
+    coded,
+    condition,
+    drug,
+    observation,
+    order,
+    stated,
+)
+
+WHO = "http://hl7.org/fhir/sid/icd-10"
+
+
+@pytest.mark.parametrize(
+    ("what", "expected"),
+    [
+        (ALZHEIMER, True),
+        (("urn:oid:2.16.840.1.113883.6.96", "26929004"), True),
+        ((ICD10CM, "F03.90"), True),
+        ((ICD10CM, "f0390"), True),
+        ((ICD10CM, "G31.83"), True),
+        ((ICD10CM, "G31.09"), True),
+        ((WHO, "F00.1"), True),
+        (("http://hl7.org/fhir/sid/icd-9-cm", "331.0"), True),
+        (
+            {
+                "coding": [
+                    {"system": "urn:local", "code": "7"},
+                    {"system": ICD10CM, "code": "G30.9"},
+                ]
+            },
+            True,
+        ),
+        ((ICD10CM, "G31.84"), False),
+        (("urn:local", "F03"), False),
+        ("Alzheimer's disease", True),
+        ("Dementia without behavioural disturbance", True),
+        ("Dementia, no delirium", True),
+        ("Dementia, delirium ruled out", True),
+        ("History of dementia", True),
+        ("Vaskuläre Demenz", True),
+        ("No dementia", False),
+        ("Dementia: no", False),
+        ("Dementia, ruled out", False),
+        ("Dementia not confirmed", False),
+        ("Rule out dementia", False),
+        ("?dementia", False),
+        ("Dementia screening", False),
+        ("At risk of dementia", False),
+        ("Family history of dementia", False),
+        ("Dementia (mother)", False),
+        ("Ausschluss Demenz", False),
+        ("Suspected dementia", None),
+        ("V.a. Demenz", None),
+    ],
+)
+def test_dementia_by_code_or_name(what, expected):
+    assert value("dementia", condition(what)) is expected
+
+
+def test_the_evidence_names_the_record_and_says_when_a_name_was_matched():
+    assert feature("dementia", condition(ALZHEIMER, id="c1")) == {
+        "value": True,
+        "evidence": ["Condition/c1"],
+    }
+    assert "by name" in feature("dementia", condition("Dementia"))["note"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"verification": "entered-in-error"}, False),
+        ({"verification": "refuted"}, False),
+        ({"verification": None, "status": None}, True),
+        ({"verification": "provisional"}, None),
+        ({"verification": "differential"}, None),
+        ({"verification": "unconfirmed"}, None),
+        ({"status": "resolved"}, None),
+        ({"subject": {"reference": "Patient/other"}}, False),
+        ({"subject": {"reference": "https://ehr.example.org/fhir/Patient/p1/_history/2"}}, True),
+        ({"recordedDate": ahead(2)}, False),
+        ({"recordedDate": ahead(minutes=2)}, True),
+        ({"recordedDate": None}, True),
+        ({"recordedDate": "2020"}, True),
+        ({"recordedDate": "2020-02-30"}, None),
+        ({"code": 7}, None),
+        ({"clinicalStatus": "active", "verificationStatus": "confirmed"}, True),
+        ({"category": [None], "note": None, "encounter": {"reference": None}}, True),
+    ],
+)
+def test_which_dementia_records_count(fields, expected):
+    assert value("dementia", condition(ALZHEIMER, **fields)) is expected
+
+
+def test_a_dementia_drug_without_a_diagnosis_is_a_question():
+    features = assess(drug("Donepezil 10 mg"))["features"]
+    assert features["dementia"]["value"] is None
+    assert features["cognitive_impairment"]["value"] is True
+
+
+def test_an_undated_billing_code_counts_from_discharge():
+    chart = (
+        admission(ago(30), ago(20), id="e1"),
+        condition(ALZHEIMER, recordedDate=None, encounter={"reference": "Encounter/e1"}),
+    )
+    assert value("dementia", *chart, at=ago(25)) is False
+    assert value("dementia", *chart, at=ago(19)) is True
+
+
+def test_a_chart_with_no_diagnosis_and_no_drug_says_nothing():
+    features = assess()["features"]
+    for name in (
+        "dementia",
+        "multimorbidity",
+        "medication_count",
+        "benzodiazepine",
+        "parkinsonism",
+    ):
+        assert features[name]["value"] is None, name
+
+
+def test_a_list_that_was_cut_off_can_say_yes_but_not_no():
+    assert value("dementia", condition(ALZHEIMER), gaps=["Condition"]) is True
+    assert "problem list" in feature("dementia", gaps=["Condition"])["why"]
+    count = feature("multimorbidity", condition((ICD10CM, "N18.4")), gaps=["Condition"])
+    assert (count["value"], count["at_least"]) == (None, 2)
+
+
+@pytest.mark.parametrize(
+    ("codes", "score"),
+    [
+        ("", 0),
+        ("I21.9 I50.9 I73.9 I63.9 F03.90 J44.9", 6),
+        ("I50.9 I50.22 I11.0", 1),
+        ("I63.9 I67.2", 1),
+        ("K73.9", 1),
+        ("K73.9 K72.90", 3),
+        ("E11.9", 1),
+        ("E11.9 E11.40", 2),
+        ("N18.4", 2),
+        ("R73.03", 0),
+        ("I25.2 Z86.73", 2),
+    ],
+)
+def test_multimorbidity(codes, score):
+    assert value("multimorbidity", *(condition((ICD10CM, c)) for c in codes.split())) == score
+
+
+def test_only_infarction_and_stroke_count_once_resolved():
+    codes = "I21.9", "I63.9", "I50.9", "J44.9", "N18.4"
+    assert value("multimorbidity", *(condition((ICD10CM, c), "resolved") for c in codes)) == 2
+
+
+def test_abatement_counts_from_its_own_date():
+    failure = condition((ICD10CM, "I50.9"), "resolved", abatementDateTime=ago(10))
+    assert value("multimorbidity", failure, at=ago(20)) == 1
+    assert value("multimorbidity", failure) == 0
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        (condition(PARKINSON), True),
+        (condition((ICD10CM, "G20.A1")), True),
+        (condition((ICD10CM, "G31.83")), True),
+        (drug("Carbidopa 25 MG / Levodopa 100 MG"), True),
+        (condition("Wolff-Parkinson-White syndrome"), False),
+    ],
+)
+def test_parkinsonism(record, expected):
+    assert value("parkinsonism", record) is expected
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        (condition((ICD10CM, "S72.001A"), recordedDate=ago(2)), True),
+        (condition("Fracture of neck of left femur", recordedDate=ago(29)), True),
+        (condition((ICD10CM, "S72.001A"), recordedDate=ago(31)), False),
+        (condition((ICD10CM, "S72.001D"), recordedDate=ago(2)), False),
+        (condition((ICD10CM, "S72.001A"), recordedDate=ago(2), onsetDateTime="2015"), False),
+        (condition("History of hip fracture", recordedDate=ago(2)), False),
+        (condition((ICD10CM, "S72.001A"), recordedDate=None), None),
+        (order("Hip hemiarthroplasty"), True),
+        (order("Total hip replacement for hip fracture"), True),
+    ],
+)
+def test_hip_fracture(record, expected):
+    assert value("hip_fracture", record) is expected
+
+
+MORSE = LOINC, "59454-9"
+
+
+@pytest.mark.parametrize(
+    ("records", "expected"),
+    [
+        ([], None),
+        ([condition((ICD10CM, "W19.XXXA"), recordedDate=ago(89))], True),
+        ([condition((ICD10CM, "W19.XXXA"), recordedDate=ago(91))], None),
+        ([condition("Fall risk", recordedDate=ago(2))], None),
+        ([observation(MORSE, 25)], True),
+        ([observation(MORSE, (LOINC, "LA33-6"))], True),
+        ([observation(MORSE, (SNOMED, "373067005"))], False),
+        ([observation(MORSE, 0, when=ago(31))], None),
+        (
+            [
+                observation(
+                    (LOINC, "59453-1"), component=[{"code": coded(*MORSE), "valueInteger": 25}]
+                )
+            ],
+            True,
+        ),
+        ([observation(MORSE, 0), condition((ICD10CM, "W19"), recordedDate=ago(9))], True),
+    ],
+)
+def test_recent_fall(records, expected):
+    assert value("recent_fall", *records) is expected
+
+
+def test_an_answer_holds_until_later_evidence_or_the_end_of_its_window():
+    no = stated("dementia", False, when=ago(10))
+    assert value("dementia", no, drug("Donepezil")) is False
+    assert value("dementia", no, condition(ALZHEIMER, recordedDate=ago(20))) is False
+    assert value("dementia", no, condition(ALZHEIMER, recordedDate=ago(5))) is True
+    assert value("dementia", stated("dementia", True, when=ago(29))) is True
+    assert value("dementia", stated("dementia", True, when=ago(31))) is False

@@ -1,0 +1,107 @@
+import pytest
+
+from tests.support.assessing import assess, feature, value
+from tests.support.charts import (
+    CREATININE,
+    HIP,
+    LOINC,
+    SNOMED,
+    WEIGHT,
+    ago,
+    coded,
+    observation,
+    order,
+    patient,
+    stated,
+)
+
+
+@pytest.mark.parametrize(
+    ("born", "years", "months"),
+    [
+        ("1955-06-15", 70, 840),
+        ("1955-06-16", 69, 839),
+        ("1941", 83, 1007),
+        ("1941-06", 84, 1008),
+        (None, None, None),
+        ("15.06.1955", None, None),
+        ("2030-01-01", None, None),
+    ],
+)
+def test_age(born, years, months):
+    features = assess(patient(birthDate=born), at="2025-06-15T09:00:00Z")["features"]
+    assert (features["age_years"]["value"], features["age_months"]["value"]) == (years, months)
+
+
+def clearance(*records, sex="male"):
+    """For an 80-year-old of 72 kg, this is 60 over the creatinine."""
+    weight = observation(WEIGHT, 72, "kg", when=ago(100))
+    return value("creatinine_clearance", patient(gender=sex), weight, *records)
+
+
+@pytest.mark.parametrize(
+    ("record", "mg_per_dl"),
+    [
+        (observation(CREATININE, 1.2, "mg/dL"), 1.2),
+        (observation(CREATININE, 88, "umol/L"), 0.99548),
+        (observation(CREATININE, valueQuantity={"value": 88, "unit": "µmol/l"}), 0.99548),
+        (observation(CREATININE, valueQuantity={"value": "1.2", "unit": "MG/DL"}), 1.2),
+        (observation(CREATININE, "1,2 mg/dl"), 1.2),
+        (observation(CREATININE, "<0.5 mg/dL"), 0.5),
+        (observation(CREATININE, 88), None),
+        (observation(CREATININE, 1.2), None),
+        (observation(CREATININE, 88, "mg/dL"), None),
+        (observation(CREATININE, 0, "mg/dL"), None),
+        (observation(CREATININE, 1.2, "kg"), None),
+        (observation(CREATININE, "haemolysed"), None),
+        (observation(CREATININE, 1.2, "mg/dL", when=ago(91)), None),
+        (observation((LOINC, "62238-1"), 55, "mL/min/{1.73_m2}"), None),
+    ],
+)
+def test_creatinine_is_converted_and_never_guessed(record, mg_per_dl):
+    assert clearance(record) == (mg_per_dl and pytest.approx(60 / mg_per_dl, rel=1e-4))
+
+
+def test_the_latest_usable_value_wins():
+    old, new = (observation(CREATININE, v, "mg/dL", when=ago(d)) for v, d in ((3, 9), (2, 5)))
+    assert clearance(new, old, observation(CREATININE, 88)) == pytest.approx(30)
+
+
+def test_sex_and_pounds():
+    creatinine = observation(CREATININE, 1, "mg/dL")
+    assert clearance(creatinine, sex="female") == pytest.approx(51)
+    assert clearance(creatinine, sex="unknown") is None
+    assert clearance(creatinine, observation(WEIGHT, 158.733, "[lb_av]")) == pytest.approx(60, 1e-5)
+
+
+def test_a_result_is_invisible_until_it_is_issued():
+    frailty = observation((SNOMED, "763264000"), 6, when=ago(5), issued=ago(3))
+    assert value("frailty", frailty, at=ago(4)) is None
+    assert value("frailty", frailty, at=ago(2)) == 6
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (3, 3),
+        ("III", 3),
+        ("3E", 3),
+        ("ASA IV E", 4),
+        ("ASA class 2 - mild systemic disease", 2),
+        ("II-III", 3),
+        ((SNOMED, "413497009"), 3),
+        ({"text": "ASA II"}, 2),
+        (6, None),
+        (2.5, None),
+        ("pending", None),
+    ],
+)
+def test_asa_class(given, expected):
+    assert value("asa_class", observation((LOINC, "97816-3"), given)) == expected
+
+
+def test_cannot_assess_is_unknown_and_not_asked_again():
+    declined = stated("frailty", dataAbsentReason=coded("urn:reason", "not-performed"))
+    assert "cannot assess" in feature("frailty", declined)["why"]
+    assert "frailty" in assess(order(HIP))["models"][0]["ask"]
+    assert "frailty" not in assess(order(HIP), declined)["models"][0]["ask"]
