@@ -28,5 +28,5 @@ def _assess(service, *arguments):
     """By patient, under the configuration that the service runs on."""
     command = [*COMMAND, "assess", "--json", f"--config={service.config}", *arguments]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return {line["patient"]: line for line in map(json.loads, done.stdout.splitlines())}
