@@ -65,7 +65,8 @@ class Assessor:
     def __init__(self, config: Config) -> None:
         self.config = config
         tables = Tables(Path(config.tables_dir) if config.tables_dir else None)
-        self.terms = Terminology(tables, [*map(Path, config.mappings)], config.code_systems)
+        rxnorm = Path(config.rxnorm) if config.rxnorm else None
+        self.terms = Terminology(tables, [*map(Path, config.mappings)], config.code_systems, rxnorm)
         self.models = installed_models(Path(config.models_dir) if config.models_dir else None)
         self.advisor = Advisor(tables, self.terms)
         self.calendar = Calendar(ZoneInfo(config.timezone) if config.timezone else None)
@@ -88,9 +89,13 @@ class Assessor:
         at: float | None = None,
         signing: bool = False,
         surgery: str | None = None,
+        exported_then: bool = False,
     ) -> Assessment:
-        """As of that instant, or of now. `surgery` assumes that the operation is planned."""
-        moment = self._moment(records, at, surgery)
+        """As of that instant, or of now. `surgery` assumes that the operation is planned.
+
+        Statuses are taken to describe today, unless the records were `exported_then`.
+        """
+        moment = self._moment(records, at, surgery, exported_then)
         features = {name: moment.model_input(name) for name in sorted(FEATURES)}
         predictions, not_applied = [], {}
         for name in self.config.models:
@@ -107,14 +112,17 @@ class Assessor:
         cards = self.advisor.cards(moment, predictions, reasons, signing)
         return Assessment(moment, features, predictions, not_applied, cards)
 
-    def _moment(self, records: Records, at: float | None, surgery: str | None) -> Moment:
+    def _moment(
+        self, records: Records, at: float | None, surgery: str | None, exported_then: bool
+    ) -> Moment:
         now = time.time()
         at, visible = (now, now + CLOCK_SKEW) if at is None else (at, at)
-        chart = read_chart(records, self.terms, self.calendar, self.config.inpatient_classes)
+        chart = read_chart(records, self.terms, self.calendar.zone, self.config.inpatient_classes)
         if surgery:
             chart.signed_services = [self._assumed(surgery)]
         operation = find_operation(chart, at, visible)
-        return Moment(chart, self._rules, at, visible, visible, at < now - DAY, operation)
+        is_past = at < now - DAY and not exported_then
+        return Moment(chart, self._rules, at, visible, visible, is_past, operation)
 
     def _assumed(self, surgery: str) -> Intervention:
         service = self.terms.operations.read((Concept(text=surgery),), ()) or Service()

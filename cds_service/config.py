@@ -38,6 +38,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     inpatient_classes: tuple[str, ...] = ("IMP", "ACUTE", "NONAC", "OBSENC")
     mappings: tuple[str, ...] = ()
     tables_dir: str | None = None
+    rxnorm: str | None = None
     code_systems: dict[str, str] = {}
     windows: dict[str, Annotated[float, Meta(gt=0, le=36500)]] = {}
 
@@ -46,7 +47,7 @@ def load(path: Path | None) -> Config:
     if path is None:
         return Config()
     try:
-        config = msgspec.convert(tomllib.loads(read_text(path)), Config)
+        config = msgspec.convert(tomllib.loads(read_text(path)), Config, strict=False)
         _check(config)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError, ValueError) as error:
         raise BadInput(f"{path}: {error}") from None
@@ -58,11 +59,13 @@ def load(path: Path | None) -> Config:
         config,
         clients=tuple(replace(c, jwks_file=beside(c.jwks_file)) for c in config.clients),
         models_dir=beside(config.models_dir),
+        rxnorm=beside(config.rxnorm),
         tables_dir=beside(config.tables_dir),
         mappings=tuple(str(path.parent / name) for name in config.mappings),
     )
-    if config.tables_dir and not Path(config.tables_dir).is_dir():
-        raise BadInput(f"{path}: tables_dir {config.tables_dir!r} is not a folder")
+    for key, place in (("tables_dir", config.tables_dir), ("rxnorm", config.rxnorm)):
+        if place and not Path(place).exists():
+            raise BadInput(f"{path}: {key} {place!r} does not exist")
     return config
 
 

@@ -35,7 +35,9 @@ class Advisor:
         if unread := line("Could not be read", situation.unread):
             for shown in cards:
                 shown.detail = f"{unread} The risk may be higher than shown.\n\n{shown.detail}"
-            if not cards and factors.keys() & {"operation", "older", "age_unknown"}:
+            # Admissions only help to date other facts, so their loss alone is worth no card.
+            matters = moment.chart.gaps.keys() - {"Encounter"}
+            if matters and not cards and factors.keys() & {"operation", "older", "age_unknown"}:
                 cards.append(_unassessed_card(moment, unread))
         return cards
 

@@ -1,26 +1,20 @@
 """The cards on drugs being signed."""
 
 from cds_service.advice.cards import Action, Card, Suggestion, card
+from cds_service.advice.removal import may_remove
 from cds_service.advice.situation import DrugRule, Situation
 from cds_service.advice.text import line, listed, quoted, sentence
 from cds_service.chart.facts import Drug
-from cds_service.features.diagnoses import ongoing
 from cds_service.features.drugs import current_of_class, is_intraoperative
 from cds_service.features.moment import Moment
-from cds_service.features.registry import DRUGS
-from cds_service.fhir.dates import DAY, NEVER
-from cds_service.fhir.resources import NO_ID, Condition
 
-RECENT_USE = 90 * DAY
-# In hospital these are given for procedures or seizures, not for sleep.
-_NOT_FOR_SLEEP = {"midazolam", "clobazam"}
 _PARKINSONISM = {"lewy_body": "Lewy body dementia", "parkinson_disease": "Parkinson's disease"}
 
 
 def drug_card(situation: Situation) -> Card | None:
     drafts = [
         (drug, rule)
-        for drug in situation.moment.signed_drugs
+        for drug in situation.moment.chart.signed_drugs
         if (rule := situation.wording.rule_for(drug.product.classes))
     ]
     triggers = [drug for drug, rule in drafts if rule.triggers_card and not is_intraoperative(drug)]
@@ -28,7 +22,7 @@ def drug_card(situation: Situation) -> Card | None:
     if not reasons:
         return None
     removable = [
-        drug for drug, rule in drafts if drug in triggers and _may_remove(situation, drug, rule)
+        drug for drug, rule in drafts if drug in triggers and may_remove(situation, drug, rule)
     ]
     suggestions = [_removal(drug) for drug in removable]
     if len(removable) < len(triggers):
@@ -44,7 +38,11 @@ def drug_card(situation: Situation) -> Card | None:
             for n in (2, 1)
         ],
         [
-            "\n".join(dict.fromkeys(_advice(situation.moment, *draft) for draft in drafts)),
+            "\n".join(
+                dict.fromkeys(
+                    _advice(situation, drug, rule, drug in removable) for drug, rule in drafts
+                )
+            ),
             line("Already on the drug list", situation.risky_drugs),
             "*AGS Beers criteria 2023; NICE CG103.*",
         ],
@@ -54,7 +52,9 @@ def drug_card(situation: Situation) -> Card | None:
 
 def parkinsonism_card(situation: Situation) -> Card | None:
     moment = situation.moment
-    blockers = [drug for drug in moment.signed_drugs if "dopamine_blocker" in drug.product.classes]
+    blockers = [
+        drug for drug in moment.chart.signed_drugs if "dopamine_blocker" in drug.product.classes
+    ]
     if not blockers or not (diagnosis := _parkinsonism(moment)):
         return None
     classes_of = situation.wording.drugs.classes_of
@@ -83,45 +83,25 @@ def _parkinsonism(moment: Moment) -> str:
     parkinsonism = moment["parkinsonism"]
     if parkinsonism.value is False:
         return ""
-    if found := sorted((d.provisional, d.concept) for d in ongoing(moment, *_PARKINSONISM)):
-        provisional, concept = found[0]
-        return f"{'may have' if provisional else 'has'} {_PARKINSONISM[concept]}"
+    if found := sorted(
+        (d.provisional or d.ended <= moment.at, d.concept) for d in moment.diagnoses(*_PARKINSONISM)
+    ):
+        doubtful, concept = found[0]
+        return f"{'may have' if doubtful else 'has'} {_PARKINSONISM[concept]}"
     if current_of_class(moment, "levodopa"):
         return "takes levodopa"
     return "has parkinsonism" if parkinsonism.value else ""
 
 
-def _may_remove(situation: Situation, drug: Drug, rule: DrugRule) -> bool:
-    """Only a new start, of a drug that does nothing but sedate, with no reason to keep it."""
-    moment, wording = situation.moment, situation.wording
-    parts = [wording.rule_for(wording.drugs.classes_of(i)) for i in drug.product.ingredients]
-    return (
-        drug.state == "draft"
-        and not drug.source.endswith(NO_ID)
-        and all(part and part.removable_if_new_to for part in parts)
-        and drug.product.ingredients.isdisjoint(_NOT_FOR_SLEEP)
-        and not situation.factors.would_lead_to("keeps_sedative", drug.context)
-        and not situation.factors.leading_to("keeps_sedative")
-        and not moment.unread(Condition, *DRUGS)
-        and moment["medication_count"].value is not None
-        and not any(_may_be_recent_use(moment, other, rule) for other in moment.recorded_drugs)
-    )
-
-
-def _may_be_recent_use(moment: Moment, drug: Drug, rule: DrugRule) -> bool:
-    alike = not drug.product.identified or not rule.removable_if_new_to.isdisjoint(
-        drug.product.classes
-    )
-    # With no end date, a stopped drug may have been taken until its record last changed.
-    finished = drug.state in ("stopped", "completed")
-    last = drug.updated if drug.end == NEVER and finished else drug.end
-    return alike and (last >= moment.at - RECENT_USE or not finished)
-
-
-def _advice(moment: Moment, drug: Drug, rule: DrugRule) -> str:
-    """A home drug that is reordered looks like a new start, so the warning on stopping stays."""
-    regular = rule.if_regular and current_of_class(moment, rule.drug_class)
-    advice = rule.if_regular if regular else f"{rule.if_new} {rule.if_regular}"
+def _advice(situation: Situation, drug: Drug, rule: DrugRule, is_new: bool) -> str:
+    moment = situation.moment
+    if "dopamine_blocker" in drug.product.classes and _parkinsonism(moment):
+        advice = "Avoid it: see the warning on parkinsonism."
+    elif rule.if_regular and current_of_class(moment, rule.drug_class):
+        advice = rule.if_regular
+    else:
+        # A home drug that is reordered looks like a new start, so the warning on stopping stays.
+        advice = rule.if_new if is_new else f"{rule.if_new} {rule.if_regular}"
     return f"- **{_name(drug)}** ({rule.name}). {advice}".rstrip()
 
 

@@ -6,13 +6,14 @@ from cds_service.features.diagnoses import ongoing
 from cds_service.features.moment import Moment
 from cds_service.features.registry import FEATURES
 from cds_service.features.surgery import is_emergency
-from cds_service.terminology.tables import Row, Tables
+from cds_service.terminology.tables import Tables
 
 EFFECTS = (
     "at_risk",
     "card_for_operation",
     "card_for_minor_operation",
     "high_bundle",
+    "named_beside_model",
     "keeps_sedative",
 )
 
@@ -46,6 +47,8 @@ _PLAIN: dict[str, Callable[[Moment], bool]] = {
     "emergency_surgery": is_emergency,
     "operation": lambda moment: moment.operation is not None,
 }
+# No model asks about these, so a doubt would otherwise vanish from the card.
+_GRAVE_IF_SUSPECTED = {"hip_fracture", "parkinsonism", "delirium_history"}
 
 
 class Factors(dict[str, str]):
@@ -72,7 +75,10 @@ class FactorTable:
         self._effects: dict[str, set[str]] = {}
         for row in tables.checked("risk-factors", "factor", "name", "threshold", *EFFECTS):
             factor = row.one_of("factor", known)
-            self._rows[factor] = row["name"], _threshold(row) if factor in _WITH_THRESHOLD else 0
+            self._rows[factor] = (
+                row["name"],
+                row.number("threshold") if factor in _WITH_THRESHOLD else 0,
+            )
             self._effects[factor] = {effect for effect in EFFECTS if row.yes(effect)}
         self.names = set(self._rows)
 
@@ -81,6 +87,8 @@ class FactorTable:
         for factor, (name, threshold) in self._rows.items():
             if (held := self._test(factor, threshold, moment)) is not False:
                 factors[factor] = name if held is True else f"{name} {held:.3g}"
+            elif factor in _GRAVE_IF_SUSPECTED and moment[factor].why and moment[factor].evidence:
+                factors[factor] = f"possible {name}"
         return factors
 
     def _test(self, factor: str, threshold: float, moment: Moment) -> float | bool:
@@ -95,10 +103,3 @@ class FactorTable:
         # Past seizures or withdrawal are as good a reason to keep a sedative as present ones.
         lasting = "keeps_sedative" in self._effects[factor]
         return bool(moment.diagnoses(factor) if lasting else ongoing(moment, factor))
-
-
-def _threshold(row: Row) -> float:
-    try:
-        return float(row["threshold"].replace(",", "."))
-    except ValueError:
-        raise row.error(f"the threshold must be a number, not {row['threshold']!r}") from None

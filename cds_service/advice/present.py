@@ -36,10 +36,8 @@ def present_card(situation: Situation) -> Card:
 
 def _seen(moment: Moment) -> str:
     show = moment.rules.calendar.show
-    evidence = moment["delirium_now"].evidence
-    screens = [
-        r for r in moment.readings(*SCREENS, "delirium_now") if r.positive and r.source in evidence
-    ]
+    evidence = set(moment["delirium_now"].evidence)
+    screens = [r for r in moment.readings(*SCREENS) if r.positive and r.source in evidence]
     if screen := max(screens, key=lambda reading: (reading.time, reading.concept), default=None):
         measure = moment.rules.measures[screen.concept]
         what = (

@@ -63,8 +63,9 @@ def _with_model(situation: Situation, lead: Prediction) -> tuple[list[str], list
     result = lead.result
     grave = situation.factors.leading_to("high_bundle")
     questions = [situation.wording.question(name) for name in result.ask]
-    reasons = list(dict.fromkeys([*grave, *_drivers(situation, result)]))
-    top = [line("Why", reasons[: max(_MOST_REASONS, len(grave))])]
+    noted = situation.factors.leading_to("high_bundle", "named_beside_model")
+    reasons = list(dict.fromkeys([*noted, *_drivers(situation, result)]))
+    top = [line("Why", reasons[: max(_MOST_REASONS, len(noted))])]
     if result.band == UNDETERMINED:
         summaries = _open_summaries(situation, result, grave, questions)
         top.insert(0, line("Find out, most useful first", questions))
@@ -111,10 +112,12 @@ def _settled_summaries(
         return _guideline_summaries(situation, "High", grave)
     bands = dict.fromkeys(band_of(end).replace("-", " ") for end in result.range)
     risk = f"{sentence(' to '.join(bands))} delirium risk"
-    # Beside a low risk, reasons for a higher one would mislead.
-    reasons = reasons if result.band != BANDS[0] else []
+    # Beside a low risk, its small drivers would mislead; what the model cannot see would not.
+    link = ":"
+    if result.band == BANDS[0]:
+        link, reasons = "; but note", situation.factors.leading_to("named_beside_model")
     return [
-        f"{risk}{after}, {_estimate(result)}" + (f": {listed(reasons[:n])}" if reasons else "")
+        f"{risk}{after}, {_estimate(result)}" + (f"{link} {listed(reasons[:n])}" if reasons else "")
         for after in (_after(situation), "")
         for n in (2, 1)
     ]
@@ -150,7 +153,10 @@ def _estimate(result: Result) -> str:
 
 def _after(situation: Situation) -> str:
     operation = situation.moment.operation
-    if operation is None:
+    # A fracture's risk is not that of the minor procedure that happens to be booked.
+    if operation is None or (
+        operation.kind and operation.kind.minor and "hip_fracture" in situation.factors
+    ):
         return ""
     return f" after {operation.kind.name if operation.kind else 'the operation'}"
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cds_service.advice.bundles import BundleTable
 from cds_service.advice.factors import Factors
+from cds_service.advice.text import listed
 from cds_service.features.moment import PARTS, Moment
 from cds_service.models.result import Result
 from cds_service.models.spec import Model
@@ -76,7 +77,10 @@ class Situation:
     @property
     def unread(self) -> list[str]:
         gaps = self.moment.chart.gaps
-        return [f"{part} ({gaps[name]})" for name, part in PARTS.items() if name in gaps]
+        by_cause: dict[str, list[str]] = {}
+        for name in filter(gaps.__contains__, PARTS):
+            by_cause.setdefault(gaps[name], []).append(PARTS[name])
+        return [f"{listed(parts)} ({cause})" for cause, parts in by_cause.items()]
 
     @property
     def risky_drugs(self) -> list[str]:

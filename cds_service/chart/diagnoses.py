@@ -10,7 +10,7 @@ from cds_service.terminology.diagnoses import Finding
 
 _VOID = {"entered-in-error", "refuted"}
 _PROVISIONAL = {"provisional", "differential", "unconfirmed"}
-_OVER = {"resolved", "inactive", "remission"}
+_OVER = {"resolved", "inactive"}
 _NO_PERIOD = Period()
 
 PeriodOfEncounter = Callable[[str], Period | None]

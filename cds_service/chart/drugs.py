@@ -1,25 +1,36 @@
 """MedicationRequests and MedicationStatements to drugs."""
 
+import re
 from collections.abc import Mapping
+from functools import cache, partial
+from typing import NamedTuple
 
-from cds_service.chart.facts import Drug, DrugState
-from cds_service.fhir.datatypes import Concept, Dosage, Period, Reference, codes_of, each
+from cds_service.chart.facts import URGENT, Drug, DrugState
+from cds_service.chart.medications import describe
+from cds_service.fhir.datatypes import (
+    Annotation,
+    Concept,
+    Concepts,
+    Dosage,
+    Period,
+    Quantity,
+    Reference,
+    codes_of,
+    each,
+)
 from cds_service.fhir.dates import ALWAYS, DAY, NEVER, Calendar, seconds_of
 from cds_service.fhir.resources import (
-    Contained,
-    Dispense,
     DrugRecord,
     Medication,
     MedicationRequest,
     MedicationStatement,
 )
-from cds_service.terminology.drugs import Drugs, Product
+from cds_service.terminology.drugs import Description, Product, names_of
 from cds_service.terminology.terminology import Terminology
 
 LONG_TERM = 28 * DAY
-# A record that names no drug at all could be any drug.
-NAMELESS = Product("", identified=False)
 
+_COURSE = re.compile(r"(?:\bfor|\bx|×)\s?(\d{1,3}) ?(day|week)s?\b", re.IGNORECASE)
 _VOID = {"entered-in-error", "cancelled", "not-taken"}
 _STATES: dict[str | None, DrugState] = {
     "draft": "draft",
@@ -27,7 +38,19 @@ _STATES: dict[str | None, DrugState] = {
     "completed": "completed",
     "stopped": "stopped",
 }
-_NO_DISPENSE = Dispense()
+
+
+class _Use(NamedTuple):
+    """All that a record says apart from its dates."""
+
+    product: Product
+    name: str
+    context: frozenset[str]
+    as_needed: bool
+    inpatient: bool
+    # From the dosage: its periods, and its length in seconds.
+    periods: tuple[Period, ...]
+    length: float
 
 
 def is_void(record: DrugRecord) -> bool:
@@ -36,124 +59,108 @@ def is_void(record: DrugRecord) -> bool:
     return record.status in _VOID or bool(getattr(record, "do_not_perform", False))
 
 
-def drug_of(
-    record: MedicationRequest | MedicationStatement,
-    medications: Mapping[str, Medication],
+class DrugReader:
+    def __init__(
+        self, medications: Mapping[str, Medication], terms: Terminology, calendar: Calendar
+    ) -> None:
+        self._medications = medications
+        self._calendar = calendar
+        # A chart repeats each prescription many times, with only the dates changed.
+        self._use = cache(partial(_use, terms))
+
+    def read(self, record: MedicationRequest | MedicationStatement) -> Drug:
+        calendar, state, supply = self._calendar, _STATES.get(record.status, "active"), NEVER
+        if isinstance(record, MedicationRequest):
+            dosages, written, period = record.dosage_instruction, record.authored_on, None
+            if dispense := record.dispense_request:
+                period = dispense.validity_period
+                supply = seconds_of(dispense.expected_supply_duration) or NEVER
+                supply *= 1 + max(dispense.number_of_repeats_allowed or 0, 0)
+            if record.intent in ("proposal", "option"):
+                state = "draft"
+        else:
+            period = record.effective_period or Period(record.effective_date_time)
+            dosages, written = record.dosage, record.date_asserted or period.start
+        described = describe(record, self._medications)
+        reasons = record.reason_code, record.reason_reference
+        use = self._use(*described, dosages, record.category, *reasons, record.note)
+        start = recorded = calendar.start(written)
+        end = NEVER
+        if periods := use.periods or (period and (period,)):
+            start = min([calendar.start(p.start, recorded) for p in periods])
+            end = max([calendar.end(p.end) for p in periods])
+        # A date-only end is the day's last millisecond.
+        length = min(end - start + 1, use.length, supply)
+        # An active order may be renewed, so only a finished one ends with its supply.
+        if end == NEVER and state in ("completed", "stopped") and start > ALWAYS:
+            end = start + length
+        return Drug(
+            source=record.source,
+            recorded=recorded,
+            by_name=use.product.by_name,
+            product=use.product,
+            name=use.name,
+            state=state,
+            start=start,
+            end=end,
+            updated=calendar.start(record.meta.last_updated, NEVER) if record.meta else NEVER,
+            as_needed=use.as_needed,
+            short_course=length < LONG_TERM,
+            inpatient=use.inpatient,
+            context=use.context,
+            urgent=getattr(record, "priority", None) in URGENT,
+        )
+
+
+def _use(
     terms: Terminology,
-    calendar: Calendar,
-) -> Drug:
-    table = terms.drugs
-    state = _STATES.get(record.status, "active")
-    if isinstance(record, MedicationRequest):
-        dosages, dispense = record.dosage_instruction, record.dispense_request or _NO_DISPENSE
-        written, period = record.authored_on, dispense.validity_period
-        if record.intent in ("proposal", "option"):
-            state = "draft"
-    else:
-        dosages, dispense = record.dosage, _NO_DISPENSE
-        period = record.effective_period or Period(record.effective_date_time)
-        written = record.date_asserted or period.start
-    recorded = calendar.start(written)
-    start, end, course = _course(dosages, dispense, period, recorded, calendar)
-    # An active order may be renewed, so only a finished one ends with its supply.
-    if end == NEVER and state in ("completed", "stopped") and start > ALWAYS:
-        end = start + course
-    names, forms = describe(record, medications)
-    product = table.product(names, forms + tuple([d.route for d in dosages if d.route])) or NAMELESS
-    context = _context(record, dosages, terms)
-    name = next((concept.name for concept in names if concept.name), "")
-    # Some write the whole instruction where the drug's name goes.
-    as_needed = [_as_needed(dosage, table) for dosage in dosages or [Dosage(name)]]
-    return Drug(
-        source=record.source,
-        recorded=recorded,
-        by_name=product.by_name,
-        product=product,
+    whole: Description,
+    parts: tuple[Description, ...],
+    form: Description,
+    dosages: tuple[Dosage, ...],
+    category: Concepts | None,
+    reason_codes: Concepts | None,
+    reason_references: tuple[Reference, ...],
+    notes: tuple[Annotation, ...] | str,
+) -> _Use:
+    name = next(iter(names_of(whole)), "")
+    routes = form + tuple(dosage.route for dosage in dosages if dosage.route)
+    timings = [dosage.timing for dosage in dosages if dosage.timing]
+    repeats = [timing.repeat for timing in timings if timing.repeat]
+    length = sum(seconds_of(repeat.bounds_duration) or NEVER for repeat in repeats) or NEVER
+
+    length = min(length, _length_in_words(dosages))
+
+    reasons = [*each(reason_codes), *(Concept(text=r.display) for r in reason_references)]
+    reasons += [d.as_needed_codeable_concept for d in dosages if d.as_needed_codeable_concept]
+    asides = [*each(category), *(timing.code for timing in timings if timing.code)]
+    asides += [concept for dosage in dosages for concept in each(dosage.additional_instruction)]
+    texts = [notes] if isinstance(notes, str) else [note.text or "" for note in notes]
+    texts += [dosage.text or "" for dosage in dosages] + names_of((*reasons, *asides))
+    context = {finding.concept for c in reasons for finding in terms.diagnoses.read(c).findings}
+    if reasons:
+        context.add("reason_given")
+    return _Use(
+        product=terms.drugs.product(whole, parts, routes),
         name=name,
-        state=state,
-        start=start,
-        end=end,
-        updated=calendar.start(record.meta.last_updated if record.meta else None, NEVER),
-        as_needed=all(as_needed),
-        short_course=course < LONG_TERM or _single_dose(dosages),
-        inpatient="inpatient" in codes_of(record.category),
-        context=context,
+        context=frozenset(context.union(*map(terms.drugs.context, filter(None, texts)))),
+        # Some write the whole instruction where the drug's name goes.
+        as_needed=all(_as_needed(dosage, terms) for dosage in dosages or [Dosage(name)]),
+        inpatient="inpatient" in codes_of(category),
+        periods=tuple(repeat.bounds_period for repeat in repeats if repeat.bounds_period),
+        length=DAY if repeats and all(repeat.count == 1 for repeat in repeats) else length,
     )
 
 
-def describe(
-    record: DrugRecord, medications: Mapping[str, Medication]
-) -> tuple[tuple[Concept, ...], tuple[Concept, ...]]:
-    """All that names the drug, and all that names its form."""
-    names = [record.medication_codeable_concept] if record.medication_codeable_concept else []
-    forms: list[Concept] = []
-    pending, seen = [record.medication_reference], set()
-    while pending:
-        reference = pending.pop()
-        if reference is None or reference in seen:
-            continue
-        seen.add(reference)
-        if medication := _resolve(reference, record, medications):
-            names += each(medication.code)
-            forms += each(medication.form)
-            for ingredient in medication.ingredient:
-                if ingredient.is_active is not False:
-                    names += each(ingredient.item_codeable_concept)
-                    pending.append(ingredient.item_reference)
-        if reference.display:
-            names.append(Concept(text=reference.display))
-    return tuple(names), tuple(forms)
+def _length_in_words(dosages: tuple[Dosage, ...]) -> float:
+    """Of "for 7 days", unless something follows it."""
+    text = " then ".join(dosage.text or "" for dosage in dosages)
+    course = None if "then" in text.lower() else _COURSE.search(text)
+    return (course and seconds_of(Quantity(course[1], unit=course[2]))) or NEVER
 
 
-def _resolve(
-    reference: Reference, record: DrugRecord, medications: Mapping[str, Medication]
-) -> Medication | Contained | None:
-    if (url := reference.reference or "").startswith("#"):
-        return next((inner for inner in record.contained if inner.id == url[1:]), None)
-    return medications.get(reference.key)
-
-
-def _course(
-    dosages: tuple[Dosage, ...],
-    dispense: Dispense,
-    period: Period | None,
-    recorded: float,
-    calendar: Calendar,
-) -> tuple[float, float, float]:
-    """The start, the stated end, and the length of the course; NEVER where they are open."""
-    repeats = [dosage.timing.repeat for dosage in dosages if dosage.timing and dosage.timing.repeat]
-    periods = [repeat.bounds_period for repeat in repeats if repeat.bounds_period]
-    periods = periods or ([period] if period else [])
-    start = min([calendar.start(p.start, recorded) for p in periods], default=recorded)
-    end = max([calendar.end(p.end) for p in periods], default=NEVER)
-    lengths = [seconds_of(repeat.bounds_duration) or NEVER for repeat in repeats]
-    supply = seconds_of(dispense.expected_supply_duration) or NEVER
-    supply *= 1 + (dispense.number_of_repeats_allowed or 0)
-    # A date-only end is the day's last millisecond.
-    return start, end, min(end - start + 1, sum(lengths) or NEVER, supply)
-
-
-def _single_dose(dosages: tuple[Dosage, ...]) -> bool:
-    return any(d.timing and d.timing.repeat and d.timing.repeat.count == 1 for d in dosages)
-
-
-def _as_needed(dosage: Dosage, table: Drugs) -> bool:
+def _as_needed(dosage: Dosage, terms: Terminology) -> bool:
     if dosage.as_needed_boolean is not None:
         return dosage.as_needed_boolean
-    return bool(dosage.as_needed_codeable_concept) or "as_needed" in table.context(
-        dosage.text or ""
-    )
-
-
-def _context(record: DrugRecord, dosages: tuple[Dosage, ...], terms: Terminology) -> frozenset[str]:
-    notes = record.note
-    texts: list[str | None] = [notes] if isinstance(notes, str) else [note.text for note in notes]
-    concepts = [*each(record.reason_code), *each(record.category)]
-    for dosage in dosages:
-        texts.append(dosage.text)
-        concepts += each(dosage.as_needed_codeable_concept) + each(
-            dosage.timing.code if dosage.timing else None
-        )
-    texts += [name for concept in concepts for name in concept.names]
-    reasons = {finding.concept for concept in concepts for finding in terms.diagnoses.read(concept)}
-    return frozenset(reasons).union(*[terms.drugs.context(text) for text in texts if text])
+    said = terms.drugs.context(dosage.text) if dosage.text else set()
+    return bool(dosage.as_needed_codeable_concept) or "as_needed" in said

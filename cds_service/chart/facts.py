@@ -10,6 +10,8 @@ from cds_service.fhir.dates import ALWAYS, NEVER
 from cds_service.terminology.drugs import Product
 from cds_service.terminology.operations import Service
 
+URGENT = ("urgent", "asap", "stat")
+
 DrugState = Literal["draft", "active", "intended", "completed", "stopped"]
 Progress = Literal["planned", "under way", "done"]
 
@@ -59,6 +61,7 @@ class Drug(Fact):
     inpatient: bool
     # The diagnoses that it is for, and the drug-words concepts of its instructions.
     context: frozenset[str]
+    urgent: bool
 
 
 class Intervention(Fact):
@@ -72,6 +75,8 @@ class Intervention(Fact):
     minutes: float | None = None
     urgent: bool = False
     is_procedure: bool = False
+    # The present diagnoses that it is for.
+    reasons: frozenset[str] = frozenset()
     # Its own keys, and those of the orders that it fulfils.
     links: frozenset[str] = frozenset()
 

@@ -1,15 +1,21 @@
 """ServiceRequests, Appointments and Procedures to interventions."""
 
-from cds_service.chart.facts import Intervention, Progress
-from cds_service.fhir.datatypes import Concept, Period, Quantity, Timing, each
+from cds_service.chart.facts import URGENT, Intervention, Progress
+from cds_service.fhir.datatypes import Concept, Period, Quantity, Timing, codes_of, each
 from cds_service.fhir.dates import ALWAYS, HOUR, MINUTE, Calendar, has_time, seconds_of
 from cds_service.fhir.resources import Appointment, Procedure, ServiceRequest
 from cds_service.terminology.operations import Operations, Service
+from cds_service.terminology.terminology import Terminology
+from cds_service.terminology.words import words
 
 # A longer period is a scheduling window, not an operating time.
 LONGEST_OPERATION = 16 * HOUR
 
 _VOID = {"entered-in-error", "cancelled", "revoked", "not-done", "noshow"}
+_VISITS = {"followup", "checkup", "walkin"}
+_JUST_SURGERY = {
+    words(name) for name in ("surgery", "operation", "surgical procedure", "surgical case")
+}
 _PROCEDURE_STATES: dict[str | None, Progress] = {
     "preparation": "planned",
     "on-hold": "planned",
@@ -23,12 +29,28 @@ def service_of(record: Planned, table: Operations) -> Service | None:
     """None for a void record, and for one of no interest to us."""
     if record.status in _VOID or getattr(record, "do_not_perform", False):
         return None
-    if not isinstance(record, Appointment):
-        return table.read(each(record.code), each(record.category))
-    return table.read(_names(record), each(record.service_category) + each(record.appointment_type))
+    service = table.read(*descriptions_of(record))
+    return (
+        None
+        if service and isinstance(record, Appointment) and _is_visit(record, service, table)
+        else service
+    )
 
 
-def intervention_of(record: Planned, service: Service, calendar: Calendar) -> Intervention:
+def _is_visit(appointment: Appointment, service: Service, table: Operations) -> bool:
+    """A visit to "Orthopaedic surgery" names a clinic, and its 15 minutes are no operating time."""
+    what, headings = descriptions_of(appointment)
+    if "operation" in table.by_code(what + headings):
+        return False
+    if codes_of(appointment.appointment_type) & _VISITS:
+        return True
+    plainly = any(words(name) in _JUST_SURGERY for c in what + headings for name in c.names)
+    return service.kind is None and not plainly
+
+
+def intervention_of(
+    record: Planned, service: Service, terms: Terminology, calendar: Calendar
+) -> Intervention:
     state: Progress = "done" if record.status in ("completed", "fulfilled") else "planned"
     seconds = None
     if isinstance(record, Procedure):
@@ -50,24 +72,29 @@ def intervention_of(record: Planned, service: Service, calendar: Calendar) -> In
     start, end = calendar.start(period.start or period.end), calendar.end(period.end)
     if not seconds and has_time(period.start) and has_time(period.end):
         seconds = end - start
+    about = descriptions_of(record)[0] + each(record.reason_code)
+    findings = [f for concept in about for f in terms.diagnoses.read(concept).findings]
     return Intervention(
         source=record.source,
         recorded=calendar.start(written, ALWAYS),
         by_name=service.by_name,
         service=service,
-        name=next((concept.name for concept in _names(record) if concept.name), ""),
+        name=next((concept.name for concept in descriptions_of(record)[0] if concept.name), ""),
         state=state,
         start=start,
         end=end,
         minutes=seconds / MINUTE if seconds and MINUTE <= seconds <= LONGEST_OPERATION else None,
-        urgent=getattr(record, "priority", None) in ("urgent", "asap", "stat"),
+        urgent=getattr(record, "priority", None) in URGENT,
         is_procedure=isinstance(record, Procedure),
+        reasons=frozenset(f.concept for f in findings if not (f.past or f.suspected)),
         links=frozenset(record.keys | {order.key for order in record.based_on} - {""}),
     )
 
 
-def _names(record: Planned) -> tuple[Concept, ...]:
+def descriptions_of(record: Planned) -> tuple[tuple[Concept, ...], tuple[Concept, ...]]:
+    """What it is, and under which headings it is filed."""
     if not isinstance(record, Appointment):
-        return each(record.code)
+        return each(record.code), each(record.category)
     described = (Concept(text=record.description),) if record.description else ()
-    return described + each(record.service_type)
+    headings = each(record.service_category) + each(record.appointment_type)
+    return described + each(record.service_type), headings

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from datetime import tzinfo
 from functools import cached_property
 from typing import TypeVar
 
@@ -10,10 +11,9 @@ from cds_service.chart import diagnoses, drugs, interventions, readings
 from cds_service.chart.facts import Chart, Diagnosis, Drug, Intervention, Reading, Stay
 from cds_service.chart.records import Records, by_key
 from cds_service.fhir.datatypes import Coding, Period
-from cds_service.fhir.dates import ALWAYS, NEVER, BadDate, Calendar, middle_day
+from cds_service.fhir.dates import ALWAYS, DAY, NEVER, BadDate, Calendar, middle_day
 from cds_service.fhir.resources import (
     Appointment,
-    Component,
     Condition,
     Encounter,
     MedicationRequest,
@@ -23,102 +23,104 @@ from cds_service.fhir.resources import (
     Record,
     ServiceRequest,
 )
+from cds_service.terminology.drugs import NO_DRUG
 from cds_service.terminology.terminology import Terminology
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
+F = TypeVar("F", Diagnosis, Reading)
 
 # The name of the gap for orders being signed.
 SIGNING = "draftOrders"
+# An admission with no end, and no status that says it goes on, is taken to last this long.
+_UNCLOSED_STAY = 30 * DAY
 
 
 def read_chart(
-    records: Records, terms: Terminology, calendar: Calendar, inpatient_classes: Collection[str]
+    records: Records, terms: Terminology, zone: tzinfo | None, inpatient_classes: Collection[str]
 ) -> Chart:
-    reader = _Reader(records, terms, calendar)
-    signing = records.signing
-    patient = records.patient
-    born, died = None, ALWAYS if patient.deceased_boolean or patient.deceased_date_time else NEVER
+    reader = _Reader(records, terms, zone)
+    signing, patient = records.signing, records.patient
+    born = None
     with suppress(BadDate):
         born = middle_day(patient.birth_date or "")
-    with suppress(BadDate):
-        died = calendar.start(patient.deceased_date_time, died)
-
-    found = reader.each(records.of(Condition), reader.diagnoses)
-    taken = reader.each(records.of(MedicationRequest), reader.drugs)
-    taken += reader.each(records.of(MedicationStatement), reader.drugs)
+    dead = patient.deceased_boolean or patient.deceased_date_time
     services: list[interventions.Planned] = [
         *records.of(ServiceRequest),
         *records.of(Appointment),
         *records.of(Procedure),
     ]
-    # A draft in the chart is not yet an order; one that is being signed is in `signing`.
-    services = [service for service in services if service.status != "draft"]
-    taken = [drug for drug in taken if drug.state != "draft"]
-    signed = reader.each(signing.of(MedicationRequest), reader.drugs, SIGNING)
-    for drug in taken:
-        if drug.product is drugs.NAMELESS and drug.state == "active":
-            reader.gaps.setdefault(drug.source.partition("/")[0], "a drug's name is missing")
-    if any(not drug.product.identified and drug.state in ("draft", "active") for drug in signed):
-        reader.gaps.setdefault(SIGNING, "a drug could not be identified")
     return Chart(
         patient=patient.key,
         born=born,
         sex=patient.gender,
-        died=died,
-        diagnoses=_by_concept(found),
+        died=Calendar(zone).start(patient.deceased_date_time, ALWAYS if dead else NEVER),
+        diagnoses=_by_concept(reader.each(records.of(Condition), reader.diagnoses)),
         readings=reader.all_readings(),
-        drugs=taken,
-        interventions=reader.each(services, reader.interventions),
+        drugs=reader.each(records.of(MedicationRequest), reader.drug_taken)
+        + reader.each(records.of(MedicationStatement), reader.drug_taken),
+        # A draft in the chart is not yet an order; one that is being signed is in `signing`.
+        interventions=reader.each([s for s in services if s.status != "draft"], reader.services),
         stays=reader.stays(inpatient_classes),
-        first_entry=min([reader.first_condition, *(drug.recorded for drug in taken)]),
-        signed_drugs=signed,
-        signed_services=reader.each(signing.of(ServiceRequest), reader.interventions, SIGNING),
+        signed_drugs=reader.each(signing.of(MedicationRequest), reader.drug_signed, SIGNING),
+        signed_services=reader.each(signing.of(ServiceRequest), reader.services, SIGNING),
+        first_entry=reader.first_entry,
         gaps=reader.gaps,
     )
 
 
 class _Reader:
-    def __init__(self, records: Records, terms: Terminology, calendar: Calendar) -> None:
+    def __init__(self, records: Records, terms: Terminology, zone: tzinfo | None) -> None:
         self._records = records
         self._terms = terms
-        self._calendar = calendar
+        self._calendar = Calendar(zone)
+        self._drugs = drugs.DrugReader(records.medications, terms, self._calendar)
         self.gaps = dict(records.gaps)
-        self.first_condition = NEVER
+        self.first_entry = NEVER
 
-    def each(
-        self, records: Iterable[R], read: Callable[[R], Iterable[T]], gap: str = ""
-    ) -> list[T]:
+    def each(self, records: Iterable[R], read: Callable[[R], list[T]], gap: str = "") -> list[T]:
+        """A record with a bad date is read as undated, and its list is not whole."""
         facts: list[T] = []
+        calendar = self._calendar
         for record in records:
-            try:
-                facts += read(record)
-            except BadDate:
-                self.gaps.setdefault(
-                    gap or type(record).__name__, "an entry has an impossible date"
-                )
+            facts += read(record)
+            if calendar.met_bad_date:
+                calendar.met_bad_date = False
+                self.gaps.setdefault(gap or type(record).__name__, "a date is not valid")
         return facts
 
     def diagnoses(self, condition: Condition) -> list[Diagnosis]:
-        if not self._records.owns(condition) or diagnoses.is_void(condition):
+        if not (condition.code and self._records.owns(condition)) or diagnoses.is_void(condition):
             return []
-        with suppress(BadDate):
-            recorded = diagnoses.recorded_at(condition, self._calendar, self._period_of)
-            self.first_condition = min(self.first_condition, recorded)
-        if findings := condition.code and self._terms.diagnoses.read(condition.code):
-            return diagnoses.diagnoses_of(condition, findings, self._calendar, self._period_of)
-        return []
-
-    def drugs(self, record: MedicationRequest | MedicationStatement) -> list[Drug]:
-        if not self._records.owns(record) or drugs.is_void(record):
+        findings, illegible = self._terms.diagnoses.read(condition.code)
+        if illegible:
+            self.gaps.setdefault("Condition", illegible)
+        recorded = diagnoses.recorded_at(condition, self._calendar, self._period_of)
+        self.first_entry = min(self.first_entry, recorded)
+        if not findings:
             return []
-        return [drugs.drug_of(record, self._records.medications, self._terms, self._calendar)]
+        return diagnoses.diagnoses_of(condition, findings, self._calendar, self._period_of)
 
-    def interventions(self, record: interventions.Planned) -> list[Intervention]:
+    def drug_taken(self, record: MedicationRequest | MedicationStatement) -> list[Drug]:
+        if (drug := self._drug(record)) is None or drug.state == "draft":
+            return []
+        self.first_entry = min(self.first_entry, drug.recorded)
+        if not drug.product.identity and drug.state == "active":
+            self.gaps.setdefault(type(record).__name__, "an entry names no drug")
+        return [] if drug.product is NO_DRUG else [drug]
+
+    def drug_signed(self, record: MedicationRequest) -> list[Drug]:
+        if (drug := self._drug(record)) is None or drug.state in ("stopped", "completed"):
+            return []
+        if not drug.product.identified:
+            self.gaps.setdefault(SIGNING, "a drug could not be identified")
+        return [drug]
+
+    def services(self, record: interventions.Planned) -> list[Intervention]:
         service = interventions.service_of(record, self._terms.operations)
         if service is None or not self._records.owns(record):
             return []
-        return [interventions.intervention_of(record, service, self._calendar)]
+        return [interventions.intervention_of(record, service, self._terms, self._calendar)]
 
     def all_readings(self) -> dict[str, list[Reading]]:
         meaning = self._terms.observations.meaning
@@ -140,25 +142,29 @@ class _Reader:
         ]
         return self.each(admissions, self._stay)
 
+    def _drug(self, record: MedicationRequest | MedicationStatement) -> Drug | None:
+        usable = self._records.owns(record) and not drugs.is_void(record)
+        return self._drugs.read(record) if usable else None
+
     def _readings(self, observation: Observation) -> list[Reading]:
         if observation.status in readings.VOID or not self._records.owns(observation):
             return []
-        table = self._terms.observations
-        parts: tuple[Observation | Component, ...] = (observation, *observation.component)
-        return [
-            reading
-            for part in parts
-            if (meaning := table.meaning(part.code))
-            for reading in readings.readings_of(observation, part, meaning, table, self._calendar)
-        ]
+        return readings.readings_of(observation, self._terms.observations, self._calendar)
 
     def _stay(self, encounter: Encounter) -> list[Stay]:
-        period = encounter.period or Period()
         void = encounter.status in ("planned", "cancelled", "entered-in-error")
         if void or not self._records.owns(encounter):
             return []
-        end = self._calendar.end(period.end, ALWAYS if encounter.status == "finished" else NEVER)
-        return [Stay(encounter.keys, self._calendar.start(period.start), end)]
+        period = encounter.period or Period()
+        start = self._calendar.start(period.start)
+        ends = {"finished": ALWAYS, "unknown": start + _UNCLOSED_STAY, None: start + _UNCLOSED_STAY}
+        return [
+            Stay(
+                encounter.keys,
+                start,
+                self._calendar.end(period.end, ends.get(encounter.status, NEVER)),
+            )
+        ]
 
     def _period_of(self, key: str) -> Period | None:
         return encounter.period if (encounter := self._encounters.get(key)) else None
@@ -166,9 +172,6 @@ class _Reader:
     @cached_property
     def _encounters(self) -> dict[str, Encounter]:
         return by_key(self._records.of(Encounter))
-
-
-F = TypeVar("F", Diagnosis, Reading)
 
 
 def _by_concept(facts: list[F]) -> dict[str, list[F]]:

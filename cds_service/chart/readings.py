@@ -7,13 +7,9 @@ from msgspec.structs import replace
 
 from cds_service.chart.facts import Reading
 from cds_service.fhir.dates import DAY, Calendar
-from cds_service.fhir.resources import Component, Observation
-from cds_service.terminology.observations import (
-    CANNOT_ASSESS,
-    Meaning,
-    Observations,
-    is_emergency_asa,
-)
+from cds_service.fhir.resources import Observation
+from cds_service.terminology.observations import Observations
+from cds_service.terminology.values import CANNOT_ASSESS, Measure, Part, Values
 
 VOID = {"entered-in-error", "cancelled"}
 EMERGENCY = "emergency"
@@ -21,14 +17,8 @@ EMERGENCY = "emergency"
 CAM_ITEMS = ("cam_acute_change", "cam_inattention", "cam_disorganised", "cam_consciousness")
 
 
-def readings_of(
-    observation: Observation,
-    part: Observation | Component,
-    meaning: Meaning,
-    table: Observations,
-    calendar: Calendar,
-) -> Iterator[Reading]:
-    """What the Observation, or one of its components, says; nothing if it is unusable."""
+def readings_of(observation: Observation, table: Observations, calendar: Calendar) -> list[Reading]:
+    """What the Observation and its components say, as far as they are usable."""
     period = observation.effective_period
     taken = (
         observation.effective_date_time
@@ -36,32 +26,44 @@ def readings_of(
         or (period and (period.end or period.start))
         or observation.issued
     )
-    value = table.value(meaning, part)
-    declined = value is None and meaning.stated and _cannot_assess(part, table)
-    if not taken or (value is None and not declined):
-        return
-    measure = meaning.measure
+    if not taken:
+        return []
     time = calendar.start(taken)
-    references = observation.focus + observation.based_on + observation.part_of
-    reading = Reading(
-        observation.source,
-        calendar.start(observation.issued, time),
-        meaning.by_name,
-        measure.concept,
-        value,
-        value is not None and value >= (measure.positive_from or 1),
-        time,
-        time + DAY if len(taken) == len("2000-01-01") else time,
-        meaning.stated,
-        frozenset([reference.key for reference in references]),
-    )
-    yield reading
-    if measure.concept == "asa_class" and is_emergency_asa(part):
-        yield replace(reading, concept=EMERGENCY)
+    latest = time + DAY if len(taken) == len("2000-01-01") else time
+    recorded = calendar.start(observation.issued, time)
+    found = []
+    parts: tuple[Part, ...] = (observation, *observation.component)
+    for part in parts:
+        if (meaning := table.meaning(part.code)) is None:
+            continue
+        measure, usual_unit, stated, by_name = meaning
+        value = table.values.read(measure, part, usual_unit)
+        if value is None and not (stated and cannot_assess(measure, part, table.values)):
+            continue
+        positive = value is not None and value >= (measure.positive_from or 1)
+        reading = Reading(
+            observation.source,
+            recorded,
+            by_name,
+            measure.concept,
+            value,
+            positive,
+            time,
+            latest,
+            stated,
+        )
+        if stated:
+            references = observation.focus + observation.based_on + observation.part_of
+            reading.about = frozenset(reference.key for reference in references)
+        found.append(reading)
+        if measure.concept == "asa_class" and table.values.is_emergency_asa(measure, part):
+            found.append(replace(reading, concept=EMERGENCY))
+    return found
 
 
-def _cannot_assess(part: Observation | Component, table: Observations) -> bool:
-    return part.data_absent_reason is not None or table.answer(part) == CANNOT_ASSESS
+def cannot_assess(measure: Measure, part: Part, values: Values) -> bool:
+    said = values.word(values.answer(measure, part) or "")
+    return part.data_absent_reason is not None or said == CANNOT_ASSESS
 
 
 def screens_from_cam_items(readings: dict[str, list[Reading]]) -> Iterator[Reading]:

@@ -105,3 +105,35 @@ def show_model(model_id: str, config_file: Path | None) -> None:
     from cds_service.cli.model_info import print_model
 
     print_model(model_id, config_file)
+
+
+@main.group()
+def mappings() -> None:
+    """The terminology tables."""
+
+
+@mappings.command()
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+@config_option
+@click.option("--at", metavar="INSTANT", help="As of then; default: each chart's last record.")
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="Write the unknown codes to this new CSV."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def coverage(**options: Any) -> None:
+    """Show how much of an export can be read, and which codes to map."""
+    from cds_service.cli.mapping_tools import coverage
+
+    coverage(**options)
+
+
+@mappings.command("import")
+@click.argument("release", type=click.Path(path_type=Path))
+@click.option("--out", default="rxnorm.csv", show_default=True, type=click.Path(path_type=Path))
+def import_rxnorm(release: Path, out: Path) -> None:
+    """Make a table of every drug in an RxNorm RELEASE: NLM's zip, or its unpacked folder."""
+    from cds_service.cli.mapping_tools import import_rxnorm
+
+    import_rxnorm(release, out)

@@ -1,11 +1,9 @@
 """The assess command."""
 
 import os
-import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import click
 import msgspec
@@ -13,15 +11,11 @@ import msgspec
 from cds_service import config
 from cds_service.assess import Assessor
 from cds_service.chart.records import Records
+from cds_service.cli.loading import instant_of, progress, read_export
 from cds_service.cli.report import printable, report
 from cds_service.errors import BadInput
-from cds_service.fhir.dates import BadDate
 from cds_service.fhir.decode import Page
 from cds_service.sources.addresses import why_unsafe
-from cds_service.sources.export import Export
-from cds_service.sources.files import find_files, read_file
-
-T = TypeVar("T")
 
 # Nobody is waiting at a bedside, so a server gets longer than it does in a hook call.
 SERVER_SECONDS = 120
@@ -40,40 +34,23 @@ def run(
     if bool(paths) == bool(server):
         raise BadInput("give either files or --server")
     assessor = Assessor(config.load(config_file))
-    instant = None if at is None else _instant(assessor, at)
+    instant = instant_of(at, assessor.calendar)
     charts = _from_server(assessor, server, patients) if server else _from_files(paths, patients)
     for records in charts:
         assessment = assessor.assess(records, instant, surgery=surgery)
         click.echo(msgspec.json.encode(assessment.to_json()) if as_json else report(assessment))
 
 
-def _instant(assessor: Assessor, text: str) -> float:
-    try:
-        if len(text) < len("2027-01-04"):
-            raise BadDate
-        return assessor.calendar.start(text)
-    except BadDate:
-        raise BadInput(f"--at {text!r}: write an instant like 2027-01-04T09:00:00Z") from None
-
-
 def _from_files(paths: Sequence[Path], wanted: Sequence[str]) -> Iterable[Records]:
-    pages = {path: read_file(path) for path in _progress(find_files(paths), "Reading")}
-    export = Export({path: page for path, page in pages.items() if page})
-    for path in (path for path, page in pages.items() if page is None):
-        if path in paths:
-            raise BadInput(f"{path}: not FHIR: it has no resourceType")
-        export.skipped[f"{path}: a file that is not FHIR"] += 1
+    export = read_export(paths)
     for cause, count in export.skipped.most_common(_MOST_WARNINGS):
         click.echo(printable(f"Warning: {cause} ({count} skipped)"), err=True)
     if len(export.skipped) > _MOST_WARNINGS:
         click.echo(f"Warning: and {len(export.skipped) - _MOST_WARNINGS} more like these", err=True)
-    where = ", ".join(map(str, paths[:3]))
-    if not export.patients:
-        raise BadInput(f"{where}: no readable Patient resource")
     if missing := set(wanted) - {records.patient.key for records in export.patients}:
-        raise BadInput(f"{where}: no patient {min(missing)!r}")
+        raise BadInput(f"--patient {min(missing)!r}: not in the files")
     chosen = [r for r in export.patients if not wanted or r.patient.key in wanted]
-    return _progress(chosen, "Assessing", printing=True)
+    return progress(chosen, "Assessing", printing=True)
 
 
 def _from_server(assessor: Assessor, base: str, patients: Sequence[str]) -> Iterator[Records]:
@@ -85,7 +62,7 @@ def _from_server(assessor: Assessor, base: str, patients: Sequence[str]) -> Iter
     if not patients:
         raise BadInput("--server needs --patient ID")
     token = os.environ.get("DELIRIUM_CDS_TOKEN", "").strip() or None
-    for patient in _progress(patients, "Assessing", printing=True):
+    for patient in progress(patients, "Assessing", printing=True):
         if not FHIR_ID.fullmatch(patient):
             raise BadInput(f"--patient {patient!r}: give the bare id, as in 123 for Patient/123")
         server = Server(base.rstrip("/"), time.monotonic() + SERVER_SECONDS, token)
@@ -95,12 +72,3 @@ def _from_server(assessor: Assessor, base: str, patients: Sequence[str]) -> Iter
             raise BadInput(f"{base}: cannot read Patient/{patient}: {error}") from None
         except WrongPatient:
             raise BadInput(f"{base}: answered Patient/{patient} with another patient") from None
-
-
-def _progress(items: Sequence[T], label: str, printing: bool = False) -> Iterator[T]:
-    """A bar on a terminal, unless results are scrolling past on it anyway."""
-    hidden = len(items) < 2 or not sys.stderr.isatty() or (printing and sys.stdout.isatty())
-    with click.progressbar(
-        items, label=label, file=sys.stderr, hidden=hidden, show_pos=True
-    ) as bar:
-        yield from bar

@@ -2,7 +2,7 @@
 
 from cds_service.chart.facts import Diagnosis, Fact, Reading
 from cds_service.chart.readings import CAM_ITEMS
-from cds_service.features.diagnoses import ongoing, yes_or_no
+from cds_service.features.diagnoses import SELDOM_ENDS, ongoing, yes_or_no
 from cds_service.features.drugs import current_of_class, drugs_unread
 from cds_service.features.inputs import Input, known, unknown
 from cds_service.features.measurements import not_recorded
@@ -18,7 +18,8 @@ LOW = {"mmse_total": 25, "moca_total": 23, "mini_cog": 3}
 VERY_LOW = {"mmse_total": 20, "moca_total": 16, "mini_cog": 1}
 FULL_MOCA = 30
 
-SCREENS = ("delirium_screen", "4at", "nu_desc", "icdsc")
+# A statement that the patient is delirious now counts as a screen.
+SCREENS = ("delirium_screen", "4at", "nu_desc", "icdsc", "delirium_now")
 
 
 def totals_below(moment: Moment, limits: dict[str, int]) -> list[Reading]:
@@ -33,7 +34,7 @@ def dementia(moment: Moment) -> Input:
     if drugs := current_of_class(moment, "dementia_drug"):
         return unknown("a dementia drug is taken, but no diagnosis is recorded", drugs)
     if closed := moment.diagnoses("dementia"):
-        return unknown("the diagnosis is marked as over, though dementia seldom ends", closed)
+        return unknown(SELDOM_ENDS, closed)
     # An unread drug list may hide a dementia drug.
     return yes_or_no([], moment.unread(Condition, *DRUGS))
 
@@ -57,27 +58,22 @@ def delirium_now(moment: Moment) -> Input:
     if positive := [screen for screen in screens if screen.positive]:
         return known(True, positive)
     unread = moment.unread(Observation)
+    # A negative screen outweighs only the diagnoses that were made before it.
+    cleared = ALWAYS if unread else max((screen.latest for screen in screens), default=ALWAYS)
+    if diagnosed := [d for d in current_delirium(moment) if d.dated >= cleared]:
+        return known(True, diagnosed)
     if screens and not unread:
         return known(False, screens)
-    if diagnosed := [d for d in current_delirium(moment) if not d.provisional]:
-        return known(True, diagnosed)
     return unknown(unread or "no screen in the past day")
 
 
 @feature(*DIAGNOSES, measures=SCREENS + CAM_ITEMS)
 def delirium_history(moment: Moment) -> Input:
     found: list[Fact] = [*moment.diagnoses("delirium")]
-    found += [
-        r
-        for r in moment.readings(*SCREENS, "delirium_now")
-        if r.positive and r.time <= moment.visible
-    ]
-    if moment["delirium_now"].value:
-        present = [
-            *current_delirium(moment),
-            *moment.readings(*SCREENS, "delirium_now", within=moment.window("delirium_now")),
-        ]
-        found = [fact for fact in found if fact not in present]
+    found += [r for r in moment.readings(*SCREENS) if r.positive and r.time <= moment.visible]
+    if (now := moment["delirium_now"]).value:
+        present = {*now.evidence, *(diagnosis.source for diagnosis in current_delirium(moment))}
+        found = [fact for fact in found if fact.source not in present]
     return yes_or_no(found, moment.unread(Condition, Observation))
 
 

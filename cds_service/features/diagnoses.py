@@ -11,6 +11,7 @@ from cds_service.fhir.dates import ALWAYS, DAY
 from cds_service.fhir.resources import Condition, Observation
 
 MORSE_WITHIN = 30 * DAY
+SELDOM_ENDS = "the diagnosis is marked as over, though this disease seldom ends"
 
 # The Charlson items of the SURGE-Ahead paper, with the points for each form. Dementia adds one.
 _CHARLSON: tuple[dict[str, int], ...] = (
@@ -41,24 +42,46 @@ def yes_or_no(found: Sequence[Fact], unread: str) -> Input:
 
 @feature(*DIAGNOSES, *DRUGS)
 def parkinsonism(moment: Moment) -> Input:
-    found = [
-        *ongoing(moment, "parkinson_disease", "lewy_body"),
-        *current_of_class(moment, "levodopa"),
-    ]
+    concepts = "parkinson_disease", "lewy_body"
+    found = [*ongoing(moment, *concepts), *current_of_class(moment, "levodopa")]
+    if not found and (closed := moment.diagnoses(*concepts)):
+        return unknown(SELDOM_ENDS, closed)
     return yes_or_no(found, moment.unread(Condition) or drugs_unread(moment, "levodopa"))
 
 
 @feature(*DIAGNOSES, *OPERATIONS)
 def hip_fracture(moment: Moment) -> Input:
-    operation = moment.operation
-    if operation and operation.kind and operation.kind.id == "hip_fracture_repair":
-        return known(True, operation.records)
+    if operation := moment.operation:
+        repair = operation.kind and operation.kind.id == "hip_fracture_repair"
+        if repair or any("hip_fracture" in record.reasons for record in operation.records):
+            return known(True, operation.records)
+    since = moment.at - moment.window("hip_fracture")
     fractures = moment.diagnoses("hip_fracture")
-    recent = [d for d in fractures if d.dated >= moment.at - moment.window("hip_fracture")]
+    # One marked as mended by the repair still counts; one that healed long ago does not.
+    recent = [d for d in fractures if d.dated >= since and not ALWAYS < d.ended < since]
     undated = [d for d in fractures if d.dated == ALWAYS and not d.past and d.ended > moment.at]
     if undated and not recent:
         return unknown("a hip fracture is recorded without a date", undated)
     return yes_or_no(recent, moment.unread(Condition))
+
+
+@feature(*DIAGNOSES)
+def neurologic_disorder(moment: Moment) -> Input:
+    concepts = (
+        "parkinson_disease",
+        "dementia",
+        "epilepsy",
+        "headache_disorder",
+        "neurologic_disorder",
+    )
+    return yes_or_no(ongoing(moment, *concepts), moment.unread(Condition))
+
+
+@feature(*DIAGNOSES)
+def depression(moment: Moment) -> Input:
+    return yes_or_no(
+        [d for d in ongoing(moment, "depression") if not d.past], moment.unread(Condition)
+    )
 
 
 def comorbidities(moment: Moment) -> list[Diagnosis]:

@@ -7,7 +7,12 @@ from cds_service.features.inputs import Input, known, unknown
 from cds_service.features.moment import Moment
 from cds_service.features.registry import DRUGS, OPERATIONS, feature
 from cds_service.fhir.dates import DAY, NEVER
+from cds_service.terminology.drugs import NOT_A_DRUG
 
+# "Resume after surgery" is said of a home drug, not of a post-operative one.
+_BEFORE = {"premedication", "home"}
+_SEDATIVES = {"benzodiazepine", "z_drug", "hypnotic"}
+_ONLY_INPATIENT = "the chart holds inpatient orders only, and no home drugs"
 _NO_END_DATE = "a finished drug has no end date, so it may have been current then"
 
 
@@ -17,46 +22,71 @@ def current_of_class(moment: Moment, name: str) -> list[Drug]:
 
 def drugs_unread(moment: Moment, name: str) -> str:
     """Why the drug list cannot show that no drug of that class is taken; empty if it can."""
-    if why := moment.unread(*DRUGS):
+    if why := moment.unread(*DRUGS) or _unidentified(moment, moment.recorded_drugs):
         return why
-    for drug in moment.recorded_drugs:
-        if not drug.product.identified and moment.is_current(drug) is not False:
-            return "a drug could not be identified"
     doubtful = (d for d in moment.recorded_drugs if name in d.product.classes)
     return _NO_END_DATE if any(moment.is_current(drug) is None for drug in doubtful) else ""
 
 
+def _unidentified(moment: Moment, drugs: list[Drug]) -> str:
+    found = any(not d.product.identified and moment.is_current(d) is not False for d in drugs)
+    return "a drug could not be identified" if found else ""
+
+
 def is_intraoperative(drug: Drug) -> bool:
-    said = "intraoperative" in drug.context and "premedication" not in drug.context
+    said = "intraoperative" in drug.context and not drug.context & _BEFORE
     return said or "procedural" in drug.product.classes
+
+
+def _count(moment: Moment, drugs: list[Drug], why: str = "", note: str = "") -> Input:
+    """Of those, the distinct ones in current use; a lower bound if any may be missing."""
+    current = [drug for drug in drugs if moment.is_current(drug)]
+    names = {drug.product.identity for drug in current}
+    doubtful = {drug.product.identity for drug in drugs if moment.is_current(drug) is None} - names
+    if why := moment.unread(*DRUGS) or why or (_NO_END_DATE if doubtful else ""):
+        return unknown(why, current, at_least=len(names - {""}))
+    return known(len(names), current, note)
+
+
+def _begun(moment: Moment) -> list[Drug]:
+    return [
+        drug
+        for drug in moment.recorded_drugs
+        if drug.start <= moment.visible
+        and drug.end >= moment.at
+        and drug.state != "intended"
+        and NOT_A_DRUG not in drug.product.classes
+    ]
 
 
 @feature(*DRUGS)
 def medication_count(moment: Moment) -> Input:
-    drugs = [d for d in moment.recorded_drugs if "not_a_drug" not in d.product.classes]
-    long_term = [
-        d
-        for d in drugs
-        if not (d.inpatient or d.as_needed or d.short_course or d.state == "intended")
-        and d.start <= moment.visible
-    ]
-    current = [drug for drug in long_term if moment.is_current(drug)]
-    names = {drug.product.identity for drug in current}
-    doubtful = {d.product.identity for d in long_term if moment.is_current(d) is None} - names
-    why = moment.unread(*DRUGS)
-    if not why and "" in names:
-        why = "a drug record names no drug that could be read"
-    elif not why and doubtful:
-        why = _NO_END_DATE
-    elif not why and drugs and all(drug.inpatient for drug in drugs):
-        why = "the chart holds inpatient orders only, and no home drugs"
-    return unknown(why, current, at_least=len(names - {""})) if why else known(len(names), current)
+    long_term = [d for d in _begun(moment) if not (d.inpatient or d.as_needed or d.short_course)]
+    recorded = moment.recorded_drugs
+    # A course that ended years ago does not show that the home drugs were listed.
+    recorded = [drug for drug in recorded if moment.is_current(drug) is not False] or recorded
+    only_inpatient = bool(recorded) and all(drug.inpatient for drug in recorded)
+    return _count(moment, long_term, _ONLY_INPATIENT if only_inpatient else "")
+
+
+@feature(*DRUGS)
+def oral_drug_count(moment: Moment) -> Input:
+    drugs = [drug for drug in _begun(moment) if drug.product.oral is not False]
+    assumed = any(drug.product.oral is None and moment.is_current(drug) for drug in drugs)
+    return _count(moment, drugs, note="a drug with no stated form is taken as oral" * assumed)
+
+
+@feature(*DRUGS)
+def sedative_count(moment: Moment) -> Input:
+    drugs = [*moment.recorded_drugs, *moment.chart.signed_drugs]
+    sedatives = [d for d in drugs if d.product.classes & _SEDATIVES and not is_intraoperative(d)]
+    return _count(moment, sedatives, _unidentified(moment, drugs))
 
 
 @feature(*DRUGS, *OPERATIONS)
 def benzodiazepine(moment: Moment) -> Input:
     """Home use or premedication."""
-    signed = [] if moment.operation and moment.operation.begun else moment.signed_drugs
+    signed = [] if moment.operation and moment.operation.begun else moment.chart.signed_drugs
     drafts = [drug for drug in signed if "benzodiazepine" in drug.product.classes]
     found = [
         d for d in [*current_of_class(moment, "benzodiazepine"), *drafts] if _before(moment, d)
@@ -66,14 +96,12 @@ def benzodiazepine(moment: Moment) -> Input:
         return replace(known(True, found), as_of=NEVER)
     if found:
         return known(True, found)
-    if any(not drug.product.identified for drug in signed):
-        return unknown("a drug being signed could not be identified")
-    why = drugs_unread(moment, "benzodiazepine")
+    why = drugs_unread(moment, "benzodiazepine") or _unidentified(moment, signed)
     return unknown(why) if why else known(False)
 
 
 def _before(moment: Moment, drug: Drug) -> bool:
-    if "premedication" in drug.context:
+    if drug.context & _BEFORE:
         return True
     rescue = bool(drug.context & {"seizure", "epilepsy"}) and (drug.as_needed or drug.short_course)
     return not (

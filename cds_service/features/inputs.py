@@ -1,6 +1,6 @@
 """An input is a value with its evidence, or unknown with a reason."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from msgspec import Struct
@@ -34,16 +34,18 @@ class Input(Struct, frozen=True):
         return always | {key: value for key, value in extras.items() if value}
 
 
-def known(value: bool | float, facts: Iterable[Fact] = (), note: str = "") -> Input:
-    facts = list(facts)
+def known(value: bool | float, facts: Collection[Fact] = (), note: str = "") -> Input:
     notes = [note, BY_NAME if any(fact.by_name for fact in facts) else ""]
-    as_of = max((fact.recorded for fact in facts), default=ALWAYS)
-    return Input(value, sources(facts), note="; ".join(filter(None, notes)), as_of=as_of)
+    return Input(value, _sources(facts), note="; ".join(filter(None, notes)), as_of=_newest(facts))
 
 
-def unknown(why: str, facts: Iterable[Fact] = (), at_least: int = 0) -> Input:
-    return Input(None, sources(facts), why, at_least=at_least)
+def unknown(why: str, facts: Collection[Fact] = (), at_least: int = 0) -> Input:
+    return Input(None, _sources(facts), why, at_least=at_least, as_of=_newest(facts))
 
 
-def sources(facts: Iterable[Fact]) -> tuple[str, ...]:
+def _sources(facts: Collection[Fact]) -> tuple[str, ...]:
     return tuple(sorted({fact.source for fact in facts}))
+
+
+def _newest(facts: Collection[Fact]) -> float:
+    return max([fact.recorded for fact in facts], default=ALWAYS)

@@ -1,9 +1,11 @@
 """Age, scores and laboratory values."""
 
+from msgspec.structs import replace
+
 from cds_service.features.inputs import Input, known, unknown
 from cds_service.features.moment import Moment
 from cds_service.features.registry import OPERATIONS, feature
-from cds_service.fhir.dates import DAY
+from cds_service.fhir.dates import DAY, NEVER
 from cds_service.fhir.resources import Observation
 
 WEIGHT_WITHIN = 365 * DAY
@@ -44,6 +46,33 @@ def frailty(moment: Moment) -> Input:
 @feature(window=90)
 def albumin(moment: Moment) -> Input:
     return not_recorded(moment, "no recent value with a usable unit")
+
+
+@feature(window=90)
+def crp(moment: Moment) -> Input:
+    return not_recorded(moment, "no recent value with a usable unit")
+
+
+@feature(measures=("weight", "height"), window=365)
+def bmi(moment: Moment) -> Input:
+    weight, height = moment.latest("weight", moment.window("bmi")), moment.latest("height", NEVER)
+    if not (weight and weight.value and height and height.value):
+        return not_recorded(moment, "no recent BMI, nor a weight and height with usable units")
+    value, possible = weight.value / (height.value / 100) ** 2, moment.rules.measures["bmi"]
+    if not possible.lowest <= value <= possible.highest:
+        return unknown("the weight and height do not fit together", [weight, height])
+    # A recorded BMI yields only to a newer weight.
+    return replace(known(value, [weight, height]), as_of=weight.time)
+
+
+@feature(measures=("morse_total", "morse_level"), window=90)
+def fall_risk(moment: Moment) -> Input:
+    window = moment.window("fall_risk")
+    found = filter(None, (moment.latest(name, window) for name in ("morse_total", "morse_level")))
+    latest = max(found, key=lambda reading: reading.time, default=None)
+    if latest and (latest.positive or not moment.unread(Observation)):
+        return known(latest.positive, [latest])
+    return not_recorded(moment, "no recent Morse total")
 
 
 @feature(measures=("creatinine", "weight"), window=90)

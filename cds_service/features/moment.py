@@ -10,7 +10,7 @@ from cds_service.features.operation import Operation
 from cds_service.features.registry import DRUGS, FEATURES, Feature
 from cds_service.fhir.dates import DAY, NEVER, Calendar
 from cds_service.fhir.resources import Condition, Record
-from cds_service.terminology.observations import Measure
+from cds_service.terminology.values import Measure
 
 PARTS = {
     "Condition": "the problem list",
@@ -99,10 +99,6 @@ class Moment:
     def recorded_drugs(self) -> list[Drug]:
         return [drug for drug in self.chart.drugs if drug.recorded <= self.visible]
 
-    @cached_property
-    def signed_drugs(self) -> list[Drug]:
-        return [d for d in self.chart.signed_drugs if d.state not in ("stopped", "completed")]
-
     def is_current(self, drug: Drug) -> bool | None:
         """Whether it is taken or still to be taken; None if the record cannot tell."""
         if drug.end < self.at:
@@ -122,7 +118,11 @@ class Moment:
         if feature.per_operation:
             readings = [reading for reading in readings if self.is_for_operation(reading)]
         reading = max(readings, key=_newest, default=None)
-        if reading is None or (derived.value is not None and derived.as_of > reading.latest):
+        if reading is None:
+            return derived
+        # A later doubt, such as a new dementia drug, reopens a "no" but not a "yes".
+        said_no = self.rules.measures[feature.name].scale == "yes_no" and reading.value == 0
+        if derived.as_of > reading.latest and (derived.value is not None or said_no):
             return derived
         if reading.value is not None:
             return known(self._typed(reading), [reading])

@@ -54,14 +54,17 @@ def find_operation(chart: Chart, at: float, visible: float) -> Operation | None:
     if signed:
         lead = max(signed, key=lambda r: (_weight(r), r.source))
     elif recent or planned:
-        lead = max([*recent, *planned], key=lambda r: _rank(r, begun=r in recent))
+        lead = max([*recent, *planned], key=lambda r: _rank(r, _has_begun(r, visible)))
     else:
         return None
     begun = not signed and lead in recent
     others = records if begun else planned
     case = [lead, *sorted((r for r in others if r is not lead and _same_case(lead, r)), key=_order)]
     start = next((r.start for r in case if r.start > ALWAYS), NEVER)
-    earlier = [r.start for r in performed if r not in case and not _minor(r) and r.start < start]
+    sources = {record.source for record in case}
+    earlier = [
+        r.start for r in performed if r.source not in sources and not _minor(r) and r.start < start
+    ]
     return Operation(tuple(case), bool(signed), start, begun, max(earlier, default=ALWAYS))
 
 

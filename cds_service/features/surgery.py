@@ -83,6 +83,21 @@ def surgical_risk(moment: Moment) -> Input:
     return replace(known(operation.kind.esc_class, operation.records), as_of=ALWAYS)
 
 
+@feature(*OPERATIONS, per_operation=True)
+def open_cavity(moment: Moment) -> Input:
+    """Laparotomy or thoracotomy."""
+    if not (operation := moment.operation):
+        return _no_operation(moment)
+    if operation.kind is None:
+        return unknown(_UNKNOWN_KIND, operation.records)
+    # "Laparoscopic, converted to open" is open.
+    approach = "yes" if "open" in operation.marks else "no" if "keyhole" in operation.marks else ""
+    opened = "no" if operation.kind.open_cavity == "no" else approach or operation.kind.open_cavity
+    if not opened:
+        return unknown("the order does not say whether it is open or keyhole", operation.records)
+    return replace(known(opened == "yes", operation.records), as_of=ALWAYS)
+
+
 def is_emergency(moment: Moment) -> bool:
     """By the order's priority or wording, or by an E after a fresh ASA class."""
     if not (operation := moment.operation):

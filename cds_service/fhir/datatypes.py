@@ -7,10 +7,21 @@ class Element(Struct, frozen=True, gc=False, rename="camel"):
     """Frozen, so that a value can key a cache. It holds no cycles, so it is not GC-tracked."""
 
 
+class Extension(Element, frozen=True):
+    url: str | None = None
+    value_coding: "Coding | None" = None
+
+
 class Coding(Element, frozen=True):
     system: str | None = None
     code: str | int | None = None
     display: str | None = None
+    extension: tuple[Extension, ...] = ()
+
+
+class Identifier(Element, frozen=True):
+    system: str | None = None
+    value: str | int | None = None
 
 
 class Concept(Element, frozen=True):
@@ -93,6 +104,7 @@ class Dosage(Element, frozen=True):
     as_needed_boolean: bool | None = None
     as_needed_codeable_concept: Concept | None = None
     route: Concept | None = None
+    additional_instruction: Concepts | None = None
 
 
 class Annotation(Element, frozen=True):

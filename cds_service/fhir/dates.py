@@ -27,18 +27,16 @@ class Calendar:
 
     def __init__(self, zone: tzinfo | None) -> None:
         self.zone = zone
+        # A bad date is read as absent. This tells whoever reads that one was met.
+        self.met_bad_date = False
 
     def start(self, text: str | None, absent: float = ALWAYS) -> float:
         """The first instant that the text can mean."""
-        if not text:
-            return absent
-        return self._seconds(text if len(text) > 7 else _days(text)[0].isoformat())
+        return self._seconds(text, absent, last=False) if text else absent
 
     def end(self, text: str | None, absent: float = NEVER) -> float:
         """The last instant that the text can mean."""
-        if not text:
-            return absent
-        return self._seconds(text if len(text) > 10 else f"{_days(text)[1]}T23:59:59.999")
+        return self._seconds(text, absent, last=True) if text else absent
 
     def day(self, instant: float) -> date:
         return datetime.fromtimestamp(instant, self.zone).date()
@@ -51,12 +49,18 @@ class Calendar:
         clock = f", {moment:%H:%M %Z}" if moment.hour or moment.minute else ""
         return f"{moment.day} {moment:%b %Y}{clock}"
 
-    def _seconds(self, text: str) -> float:
+    def _seconds(self, text: str, absent: float, last: bool) -> float:
         try:
+            if len(text) <= 10:
+                text = f"{_days(text)[1]}T23:59:59.999" if last else str(_days(text)[0])
             moment = datetime.fromisoformat(text)
-            return (moment if moment.tzinfo else moment.replace(tzinfo=self.zone)).timestamp()
-        except (ValueError, OverflowError, OSError):
-            raise BadDate from None
+        except ValueError:
+            self.met_bad_date = True
+            return absent
+        # Year 1 and year 9999 are how some systems write "none".
+        if not 1850 < moment.year < 2500:
+            return absent
+        return (moment if moment.tzinfo else moment.replace(tzinfo=self.zone)).timestamp()
 
 
 def _days(text: str) -> tuple[date, date]:

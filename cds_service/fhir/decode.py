@@ -20,6 +20,8 @@ NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _TYPES = {kind.__name__ for kind in get_args(AnyResource)}
 # Older names for records that we need and cannot read.
 _OLDER_TYPES = {"MedicationOrder": "MedicationRequest", "ProcedureRequest": "ServiceRequest"}
+_LISTS = {"coding", "component", "contained", "dosage", "dosageInstruction", "ingredient", "note"}
+_LISTS |= {"basedOn", "identifier", "participant", "reasonReference"}
 
 
 class NotFhir(ValueError):
@@ -155,7 +157,7 @@ def _add(page: Page, text: Json, full_url: str | None = None) -> None:
         if name == "Bundle":
             _add_entries(page, _raw_bundle(text))
         elif name in _TYPES or name in _OLDER_TYPES:
-            _salvage(page, _without_nulls(msgspec.json.decode(text)), full_url)
+            _salvage(page, _mended(msgspec.json.decode(text)), full_url)
     except NOT_JSON:
         page.damaged.append(Damaged())
 
@@ -173,10 +175,11 @@ def _salvage(page: Page, fields: dict[str, Any], full_url: str | None) -> None:
         page.damaged.append(Damaged(_OLDER_TYPES.get(name, name), owner))
 
 
-def _without_nulls(value: Any) -> Any:
-    """Some serialisers write null for every field that they leave empty."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+def _mended(value: Any, name: str = "") -> Any:
+    """Without the nulls that some write for empty fields, and with a lone item as a list."""
     if isinstance(value, list):
-        return [_without_nulls(item) for item in value if item is not None]
-    return value
+        return [_mended(item) for item in value if item is not None]
+    if not isinstance(value, dict):
+        return value
+    fields = {key: _mended(item, key) for key, item in value.items() if item is not None}
+    return [fields] if name in _LISTS else fields

@@ -9,6 +9,7 @@ from cds_service.fhir.datatypes import (
     Concepts,
     Dosage,
     Element,
+    Identifier,
     Meta,
     Period,
     Quantity,
@@ -60,7 +61,6 @@ class Record(Resource):
 
 class Condition(Record):
     code: Concept | None = None
-    category: Concepts | None = None
     clinical_status: Concept | str | None = None
     verification_status: Concept | str | None = None
     encounter: Reference | None = None
@@ -84,6 +84,7 @@ class Component(Element, frozen=True):
     value_integer: float | str | None = None
     value_boolean: bool | None = None
     data_absent_reason: Concept | None = None
+    interpretation: Concepts | None = None
 
 
 class Observation(Record):
@@ -96,6 +97,7 @@ class Observation(Record):
     value_integer: float | str | None = None
     value_boolean: bool | None = None
     data_absent_reason: Concept | None = None
+    interpretation: Concepts | None = None
     component: tuple[Component, ...] = ()
     effective_instant: str | None = None
     effective_period: Period | None = None
@@ -114,6 +116,7 @@ class Medication(Resource):
     code: Concept | None = None
     form: Concept | None = None
     ingredient: tuple[Ingredient, ...] = ()
+    identifier: tuple[Identifier, ...] = ()
 
 
 class Contained(Element, frozen=True):
@@ -123,6 +126,7 @@ class Contained(Element, frozen=True):
     code: Concepts | None = None
     form: Concepts | None = None
     ingredient: tuple[Ingredient, ...] = ()
+    identifier: tuple[Identifier, ...] = ()
 
 
 class DrugRecord(Record):
@@ -131,6 +135,7 @@ class DrugRecord(Record):
     contained: tuple[Contained, ...] = ()
     category: Concepts | None = None
     reason_code: Concepts | None = None
+    reason_reference: tuple[Reference, ...] = ()
     note: tuple[Annotation, ...] | str = ()
     meta: Meta | None = None
 
@@ -147,7 +152,7 @@ class MedicationRequest(DrugRecord):
     authored_on: str | None = None
     dosage_instruction: tuple[Dosage, ...] = ()
     dispense_request: Dispense | None = None
-    course_of_therapy_type: Concept | None = None
+    priority: str | None = None
 
 
 class MedicationStatement(DrugRecord):
@@ -159,12 +164,17 @@ class MedicationStatement(DrugRecord):
     was_not_taken: bool | None = None  # DSTU2
 
 
+class MedicationAdministration(DrugRecord):
+    request: Reference | None = None
+
+
 class Procedure(Record):
     code: Concept | None = None
     category: Concepts | None = None
     performed_date_time: str | None = None
     performed_period: Period | None = None
     based_on: tuple[Reference, ...] = ()
+    reason_code: Concepts | None = None
 
 
 class ServiceRequest(Record):
@@ -178,6 +188,7 @@ class ServiceRequest(Record):
     occurrence_period: Period | None = None
     occurrence_timing: Timing | None = None
     based_on: tuple[Reference, ...] = ()
+    reason_code: Concepts | None = None
 
 
 class Participant(Element, frozen=True):
@@ -194,6 +205,7 @@ class Appointment(Record):
     end: str | None = None
     minutes_duration: float | None = None
     based_on: tuple[Reference, ...] = ()
+    reason_code: Concepts | None = None
     participant: tuple[Participant, ...] = ()
 
     @property
@@ -241,6 +253,7 @@ AnyResource = (
     | Condition
     | Encounter
     | Medication
+    | MedicationAdministration
     | MedicationRequest
     | MedicationStatement
     | Observation

@@ -55,9 +55,7 @@ def create_app(config: Config) -> Flask:
         if service not in HOOKS:
             abort(404, f"no such service; there are {' and '.join(HOOKS)}")
         hook = HOOKS[service]
-        return _json(
-            {"cards": answer(assessor, client, hook, parse(request.get_data(cache=False), hook))}
-        )
+        return _json({"cards": answer(assessor, client, hook, parse(_body(), hook))})
 
     @app.after_request
     def allow_origin(response: Response) -> Response:
@@ -73,6 +71,14 @@ def create_app(config: Config) -> Flask:
 
     app.register_error_handler(Exception, _error)
     return app
+
+
+def _body() -> bytes:
+    """In one read where the length is known: small reads would cost more than the decoding."""
+    length = request.content_length
+    if length is None or length > LARGEST_REQUEST:
+        return request.get_data(cache=False)
+    return request.input_stream.read(length)
 
 
 def _json(body: object, status: int = 200) -> Response:

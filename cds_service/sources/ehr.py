@@ -107,7 +107,9 @@ def _gap(query: Query, given: Prefetched, records: Records) -> str:
     ours, others = given.answered.get(query.type), given.others.get(query.type, [])
     searches = [ours] if ours else others
     if not searches:
-        return "it was not sent, and there is no FHIR server that we may ask"
+        return "not sent by the EHR"
+    if given.other_failed and not ours:
+        return "the EHR reported an error"
     if why := next(filter(None, (search.gap for search in searches)), ""):
         return why
     pages = [page for search in [*searches, *others] for page in search.pages]

@@ -18,6 +18,7 @@ class Export:
     """The files are taken as the whole chart, so only damage leaves a list incomplete."""
 
     def __init__(self, pages: Mapping[Path, Page]) -> None:
+        self.pages = list(pages.values())
         self.patients: list[Records] = []
         # What could not be used, counted by file and cause.
         self.skipped: Counter[str] = Counter()

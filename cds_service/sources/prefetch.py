@@ -16,6 +16,8 @@ class Prefetched:
     answered: dict[str, Search] = field(default_factory=dict)
     # By type, the answers to queries that we have not seen; they may have been narrower.
     others: dict[str, list[Search]] = field(default_factory=dict)
+    # One of those failed, and nothing tells which list it belonged to.
+    other_failed: bool = False
     pages: list[Page] = field(default_factory=list)
 
 
@@ -30,7 +32,10 @@ def sort_prefetch(prefetch: Mapping[str, Page | None], queries: Sequence[Query])
             continue
         found.pages.append(page)
         found.patients += page.of(Patient)
-        types = _types(page)
+        types = _types(page, key)
+        found.other_failed |= (
+            key not in ours and not page.is_bundle and bool(page.of(OperationOutcome))
+        )
         if (query := ours.get(key)) and (search := _answer(query, page, types)):
             found.answered[query.type] = search
         for other in queries:
@@ -54,9 +59,11 @@ def _answer(query: Query, page: Page, types: set[str]) -> Search | None:
     return Search(query, failure="the EHR reported an error")
 
 
-def _types(page: Page) -> set[str]:
+def _types(page: Page, key: str) -> set[str]:
     """The types of record that it holds or, if it is empty, that it was a search for."""
     held = {kind.__name__ for kind in RECORD_TYPES if page.of(kind)}
     held |= {damaged.type for damaged in page.damaged}
     searched = {(page.link("self") or "").partition("?")[0].rpartition("/")[2]}
-    return (held or searched) & {kind.__name__ for kind in RECORD_TYPES}
+    names = {kind.__name__ for kind in RECORD_TYPES}
+    letters = "".join(filter(str.isalpha, key.lower())).removesuffix("s")
+    return (held or searched) & names or {name for name in names if name.lower() == letters}

@@ -1,6 +1,7 @@
 """Which parts of a diagnosis' text assert something about this patient, in English and German."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,39 +12,49 @@ def _any_of(words: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z])(?:{'|'.join(words.split(', '))})(?![a-z])")
 
 
-# These deny all that follows them.
+# These deny what follows them.
 _DENIES_REST = _any_of(
-    "no, not, non(?= dement), never, without, w/o, denies, denied, negative for, free of, "
-    "absence of, rule[- ]out, r/o, risk (?:of|for), screen(?:ing)? for, evaluat(?:e|ion) for, "
-    "assess(?:ment)? for, fear of, family (?:history|hx), fhx?, f/h, kein(?:e[mnrs]?)?, ohne, "
-    "nicht, ausschluss, familienanamnese, risiko fur"
+    "no, not, never, without, w/o, denies, denied, negative for, free of, absence of, "
+    "rule[- ]out, r/o, risk (?:of|for), screen(?:ing)? for, (?:evaluat(?:e|ion)|work-?up) for, "
+    "assess(?:ment)? for, fear of, (?:family|maternal|paternal) (?:history|hx), fhx?, f/h, "
+    "kein(?:e[mnrs]?)?, ohne, nicht, ausschluss, familienanamnese, risiko fur"
 )
 # These deny the phrase that they stand in.
 _DENIES_PHRASE = _any_of(
-    "ruled out, excluded, unlikely, negative, absent, none, risk, screen(?:ing)?, prevention, "
-    "prophylaxis, precautions?, mother, father, sister, brother, husband, wife, spouse, "
-    "caregiver, carer, ausgeschlossen, negativ, risiko, prophylaxe, mutter, vater"
+    "ruled out, excluded, unlikely, (?<!gram[- ])negative, absent, none, risk, screen(?:ing)?, "
+    "work-?up, prevention, prophylaxis, precautions?, ausgeschlossen, negativ, risiko, prophylaxe"
+)
+# From the phrase that names one of these, the text is about somebody else.
+_RELATIVES = _any_of(
+    "(?:grand)?(?:mother|father|parents?), sister, brother, sibling, son, daughter, aunt, uncle, "
+    "husband, wife, spouse, partner, caregiver, carer, mutter, vater, ehefrau, ehemann"
 )
 # A denial that ends a phrase looks back: "dementia not confirmed", "dementia: no".
 _TRAILING_DENIAL = re.compile(
     r"\b(?:no|nein|denied|rule[- ]out|family (?:history|hx)"
     r"|(?:not|nicht) (?:present|found|confirmed|diagnosed|bestatigt|nachgewiesen))(?=\s*(?:[,)]|$))"
 )
+# These qualify what follows them or, if nothing does, what went before.
 _SUSPECTS = _any_of(
     "suspected, suspect, suspicion, possible, possibly, probable, likely, query, questionable, "
-    "concern for, versus, vs, verdacht, fraglich(?:e[rs]?)?"
+    "concern for, verdacht, fraglich(?:e[rs]?)?"
 )
 _PAST = _any_of(
     "history of, hx, h/o, s/p, status post, previous, prior, past, (?<!year[- ])(?<!years )old, "
-    "healed, resolved, zustand nach"
+    "zustand nach"
 )
+# These qualify both sides.
+_EITHER = _any_of("versus, vs")
+_OVER = _any_of("healed, resolved")
 _ABBREVIATIONS = {
     re.compile(r"\bv\. ?a\.|\bverd\."): "verdacht",
     re.compile(r"\bz\. ?n\."): "zustand nach",
-    re.compile(r"\b(?:vs|susp)\."): "suspected",
+    re.compile(r"\bvs\."): "vs",
+    re.compile(r"\bsusp\."): "suspected",
 }
 _CLAUSE_END = re.compile(r"[;\n]|(?<=[a-z]{3})\.\s|\b(?:but|aber)\b")
-_PHRASE_END = re.compile(r"[,(]")
+_AFFIRMS_AGAIN = re.compile(r",\s*(?=with\b|mit\b)")
+_PHRASE_END = re.compile(r"[,(]|\s[-–]\s|\b(?=with\b|mit\b)")
 
 
 class Assertion(NamedTuple):
@@ -57,35 +68,62 @@ def assertions(text: str) -> Iterator[Assertion]:
     for abbreviation, meaning in _ABBREVIATIONS.items():
         text = abbreviation.sub(meaning, text)
     for clause in _CLAUSE_END.split(text):
-        clause = _DENIES_REST.split(_TRAILING_DENIAL.sub("excluded", clause), maxsplit=1)[0]
-        yield from _by_certainty(_undenied(clause))
+        stretches = _AFFIRMS_AGAIN.split(_TRAILING_DENIAL.sub("excluded", clause))
+        affirmed = ",".join(_DENIES_REST.split(stretch, maxsplit=1)[0] for stretch in stretches)
+        yield from _by_certainty(_undenied(affirmed))
 
 
 def _undenied(clause: str) -> list[str]:
     kept: list[str] = []
-    for phrase in _PHRASE_END.split(clause):
-        if "?" not in phrase and not _DENIES_PHRASE.search(phrase):
+    for phrase in filter(_has_words, _PHRASE_END.split(clause.replace("?", " excluded "))):
+        cue = _RELATIVES if _RELATIVES.search(phrase) else _DENIES_PHRASE
+        if not cue.search(phrase):
             kept.append(phrase)
-        elif kept and _is_bare(_DENIES_PHRASE, phrase):
+            continue
+        # A cue with nothing beside it speaks of the phrase before: "dementia, ruled out".
+        if kept and not _has_words(cue.sub("", phrase)):
             kept.pop()
+        if cue is _RELATIVES:
+            break
     return kept
 
 
 def _by_certainty(phrases: list[str]) -> Iterator[Assertion]:
-    """Neighbours stay together ("fracture, hip") until one brings a qualifier of its own."""
-    groups: list[str] = []
+    """Words of equal certainty stay together, so that "fracture, hip" is still found."""
+    whole = ",".join(phrases)
+    firm, doubtful = ("", whole) if _EITHER.search(whole) else _divide(_SUSPECTS, whole)
+    for suspected, text in ((False, firm), (True, doubtful)):
+        groups: dict[bool, list[str]] = defaultdict(list)
+        for phrase in _joined_to_bare_cues(text.split(",")):
+            present, past = ("", phrase) if _OVER.search(phrase) else _divide(_PAST, phrase)
+            groups[False].append(present)
+            groups[True].append(past)
+        for is_past, parts in groups.items():
+            if _has_words(joined := " ".join(parts)):
+                yield Assertion(joined, suspected, is_past)
+
+
+def _divide(cue: re.Pattern[str], text: str) -> tuple[str, str]:
+    """The part that the cue does not qualify, and the part that it does."""
+    if not (found := cue.search(text)):
+        return text, ""
+    return (
+        (text[: found.start()], text[found.end() :])
+        if _has_words(text[found.end() :])
+        else ("", text)
+    )
+
+
+def _joined_to_bare_cues(phrases: list[str]) -> list[str]:
+    """ "Infarction, old" is one phrase."""
+    joined: list[str] = []
     for phrase in phrases:
-        qualified = any(
-            cue.search(phrase) and not _is_bare(cue, phrase) for cue in (_SUSPECTS, _PAST)
-        )
-        if qualified or not groups:
-            groups.append(phrase)
+        if joined and not _has_words(_OVER.sub("", _PAST.sub("", phrase))):
+            joined[-1] += f" {phrase}"
         else:
-            groups[-1] += f" {phrase}"
-    for group in groups:
-        yield Assertion(group, bool(_SUSPECTS.search(group)), bool(_PAST.search(group)))
+            joined.append(phrase)
+    return joined
 
 
-def _is_bare(cue: re.Pattern[str], phrase: str) -> bool:
-    """A cue with nothing beside it speaks of the phrase before: "dementia, ruled out"."""
-    return not any(letter.isalpha() for letter in cue.sub("", phrase))
+def _has_words(text: str) -> bool:
+    return any(map(str.isalpha, text))

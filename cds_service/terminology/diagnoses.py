@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from cds_service.fhir.datatypes import Concept
 from cds_service.terminology.assertions import assertions
+from cds_service.terminology.placeholders import placeholder
 from cds_service.terminology.reader import Vocabulary, remembered
-from cds_service.terminology.systems import Code, with_parents
+from cds_service.terminology.site import IGNORE
+from cds_service.terminology.systems import STANDARD, Code, with_parents
 from cds_service.terminology.words import Names
 
 # A site may name the input instead of the diagnosis behind it.
 _BEHIND_INPUT = {
+    IGNORE: "none",
     "cognitive_impairment": "mild_cognitive_impairment",
     "delirium_history": "delirium",
     "delirium_now": "delirium",
@@ -29,23 +32,56 @@ class Finding(NamedTuple):
     by_name: bool = False
 
 
+class Interpretation(NamedTuple):
+    findings: tuple[Finding, ...] = ()
+    # Why the entry could be any diagnosis at all; empty if it could not.
+    illegible: str = ""
+
+
 class Diagnoses:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._codes = vocabulary.codes("diagnosis-codes")
         self.concepts = {concept for found in self._codes.values() for concept in found}
+        self.concepts.add("neurologic_disorder")
         self.read = remembered(self._read)
 
     @cached_property
     def _names(self) -> Names:
         return self._vocabulary.names("diagnosis-names")
 
-    def _read(self, concept: Concept) -> tuple[Finding, ...]:
-        coded = [self._of_code(code) for code in self._vocabulary.systems.codes(concept)]
-        if not any(coded):
-            return self._of_names(concept)
-        past = any("past" in found for found in coded)
-        return tuple(Finding(name, past) for name in sorted(set().union(*coded) - {"past", "none"}))
+    def _read(self, concept: Concept) -> Interpretation:
+        certainty = _german_certainty(concept)
+        if "A" in certainty:
+            return Interpretation()
+        coded = self.by_code(concept)
+        found = (
+            self._of_codes(coded, concept.text or "") if coded else self._of_names(concept.names)
+        )
+        findings = tuple(
+            f._replace(past=f.past or "Z" in certainty, suspected=f.suspected or "V" in certainty)
+            for f in found
+        )
+        return Interpretation(findings, self._illegible(concept, bool(coded)))
+
+    def _illegible(self, concept: Concept, recognised: bool) -> str:
+        if placeholder(concept) == "no information":
+            return "it says that there is no information"
+        codes = self._vocabulary.systems.codes(concept)
+        standard = any(system in STANDARD.values() or "no-known" in code for system, code in codes)
+        legible = recognised or standard or concept.names or not codes
+        return "" if legible else "a diagnosis has only a local code, and no name"
+
+    def _of_codes(self, coded: set[str], text: str) -> list[Finding]:
+        """The code stands, unless its own text takes it back: "rule out dementia"."""
+        doubted = self._names.find(text).keys() - {
+            finding.concept for finding in self._of_names([text]) if not finding.suspected
+        }
+        names = sorted(coded - {"past", "none"})
+        return [Finding(name, "past" in coded, name in doubted) for name in names]
+
+    def by_code(self, concept: Concept) -> set[str]:
+        return set().union(*map(self._of_code, self._vocabulary.systems.codes(concept)))
 
     def _of_code(self, code: Code) -> set[str]:
         own = {_BEHIND_INPUT.get(name, name) for name in self._vocabulary.site.concepts([code])}
@@ -56,11 +92,21 @@ class Diagnoses:
             found.add("past")
         return found
 
-    def _of_names(self, concept: Concept) -> tuple[Finding, ...]:
+    def _of_names(self, texts: list[str]) -> list[Finding]:
         found = {
             Finding(name, said.past, said.suspected, by_name=True)
-            for text in concept.names
+            for text in texts
             for said in assertions(text)
             for name in self._names.find(said.text)
         }
-        return tuple(sorted(found))
+        return sorted(found)
+
+
+def _german_certainty(concept: Concept) -> set[object]:
+    """ICD-10-GM marks a diagnosis as excluded (A), suspected (V) or past (Z)."""
+    return {
+        extension.value_coding.code
+        for coding in concept.coding
+        for extension in coding.extension
+        if extension.value_coding and (extension.url or "").endswith("diagnosesicherheit")
+    }

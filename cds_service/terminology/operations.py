@@ -6,18 +6,27 @@ from typing import NamedTuple
 
 from cds_service.fhir.datatypes import Concept
 from cds_service.terminology.reader import Vocabulary, remembered
+from cds_service.terminology.site import IGNORE
 from cds_service.terminology.systems import ORDER, Code, with_parents
 from cds_service.terminology.words import Names, fold
 
 MINOR_GROUPS = {"dental", "endoscopic", "eye", "skin"}
 MARKERS = {"emergency", "isolation", "keyhole", "not_operation", "off_pump", "on_pump", "open"}
+MARKERS |= {"comfort_care"}
 ORDER_PREFIX = "order:"
+
+# A site may name the input instead of the marker behind it.
+_MARKER_OF = {"bypass": "on_pump", "open_cavity": "open", IGNORE: "not_operation"}
+# The fifth character of an ICD-10-PCS code.
+_PCS_APPROACH = {"0": "open", "3": "keyhole", "4": "keyhole", "7": "keyhole", "8": "keyhole"}
 
 # What follows these is the order's background, not the thing ordered.
 _BACKGROUND = re.compile(
-    r"\b(?:after|following|before|prior to|s/p|status post|history of|h/o|hx|previous|no|not for"
-    r"|declined|zustand nach|z\. ?n\.)(?![a-z])"
+    r"(?:^previous|\b(?:after|following|before|prior to|s/p|status post|history of|h/o|hx|no"
+    r"|not for|declined|zustand nach|z\. ?n\.))(?![a-z])"
 )
+_SURGICAL_ENDING = re.compile(r"(?:ectomy|ektomie|(?<!angio)plasty|(?<!phleb)otomy|rrhaphy|pexy)\b")
+_REFERRAL = re.compile(r"\s*(?:refer|consult|uberweisung|konsil)")
 
 
 class Kind(NamedTuple):
@@ -25,6 +34,7 @@ class Kind(NamedTuple):
     name: str
     group: str
     esc_class: int | None
+    open_cavity: str
     bypass: str
     length: str
 
@@ -54,9 +64,16 @@ class Operations:
         self._vocabulary = vocabulary
         tables = vocabulary.tables
         self.kinds = {
-            kind: Kind(kind, name, group, int(esc) if esc else None, bypass, length)
-            for kind, name, group, esc, bypass, length in tables.rows(
-                "operations", "kind", "name", "group", "esc_class", "bypass", "length"
+            kind: Kind(kind, name, group, int(esc) if esc else None, cavity, bypass, length)
+            for kind, name, group, esc, cavity, bypass, length in tables.rows(
+                "operations",
+                "kind",
+                "name",
+                "group",
+                "esc_class",
+                "open_cavity",
+                "bypass",
+                "length",
             )
         }
         self._codes = vocabulary.codes("operation-codes", "kind")
@@ -73,42 +90,57 @@ class Operations:
     def _read(self, what: tuple[Concept, ...], categories: tuple[Concept, ...]) -> Service | None:
         """None for a service that is of no interest to us."""
         codes = [code for concept in what for code in self._vocabulary.systems.codes(concept)]
-        coded = {name for code in codes for name in self._of_code(code)}
-        if coded & self._orders:
-            return Service(marks=frozenset(coded & self._orders))
-        named = self._of_names(what)
-        said = coded | named.keys()
+        coded, named = self.by_code(what), self._of_names(what)
+        filed = self._of_categories(categories)
+        said = coded | named.keys() | filed
         kinds = coded & self.kinds.keys()
+        if "operation" in self._vocabulary.site.concepts(codes):
+            ruled_out = False
+        elif kinds:
+            referral = any(_REFERRAL.match(fold(concept.text or "")) for concept in what)
+            ruled_out = referral or "not_operation" in filed
+        else:
+            ruled_out = "not_operation" in said or bool(coded & self._orders)
         by_name = not kinds
-        if by_name:
-            kinds = named.keys() & self.kinds.keys()
-            said |= self._of_categories(categories)
-            if "not_operation" in said and "operation" not in self._vocabulary.site.concepts(codes):
-                return Service(marks=frozenset({"isolation"})) if "isolation" in coded else None
-        marks = frozenset(said & MARKERS - {"not_operation"})
-        if not kinds and ("operation" not in said or "isolation" in marks):
-            return Service(marks=marks) if marks & {"isolation", "on_pump"} else None
+        kinds = kinds or named.keys() & self.kinds.keys()
+        if ruled_out or not (kinds or ("operation" in said and "isolation" not in said)):
+            marks = said & {"comfort_care", "isolation", "on_pump", *self._orders}
+            return Service(marks=frozenset(marks), by_name=not coded) if marks else None
         best = max(kinds, key=lambda k: (self.kinds[k].weight, named.get(k, 0), k), default="")
-        averages = [self._vocabulary.site.minutes.get(code, 0) for code in codes]
-        kind = self.kinds.get(best)
-        return Service(True, kind, marks - {"isolation"}, by_name, max(averages, default=0) or None)
+        marks = said & MARKERS - {"not_operation", "isolation", "comfort_care"}
+        average = self._vocabulary.site.cell("minutes", codes).replace(",", ".")
+        return Service(
+            True, self.kinds.get(best), frozenset(marks), by_name, float(average or 0) or None
+        )
+
+    def by_code(self, concepts: tuple[Concept, ...]) -> set[str]:
+        codes = (code for concept in concepts for code in self._vocabulary.systems.codes(concept))
+        return {name for code in codes for name in self._of_code(code)}
 
     def _of_code(self, code: Code) -> set[str]:
-        if own := self._vocabulary.site.concepts([code]) & self.concepts:
+        own = {_MARKER_OF.get(name, name) for name in self._vocabulary.site.concepts([code])}
+        if own & self.concepts:
             return own
-        return next((self._codes[p] for p in with_parents(code) if p in self._codes), set())
+        found = next((self._codes[p] for p in with_parents(code) if p in self._codes), set())
+        approach = _PCS_APPROACH.get(code[1][4:5]) if code[0] == "icd10pcs" and found else None
+        return found | {approach} if approach else found
 
     def _of_names(self, concepts: tuple[Concept, ...]) -> dict[str, int]:
         found: dict[str, int] = {}
         for concept in concepts:
             for text in concept.names:
-                found |= self._names.find(_BACKGROUND.split(fold(text), maxsplit=1)[0])
+                ordered = _BACKGROUND.split(fold(text), maxsplit=1)[0]
+                here = self._names.find(ordered)
+                # "Colectomy with ultrasound" is still a colectomy.
+                head = self._names.find(ordered.partition(" with ")[0])
+                if "not_operation" not in head:
+                    here.pop("not_operation", None)
+                if _SURGICAL_ENDING.search(ordered):
+                    here["operation"] = 1
+                found |= here
         return found
 
     def _of_categories(self, categories: tuple[Concept, ...]) -> set[str]:
-        codes = [code for concept in categories for code in self._vocabulary.systems.codes(concept)]
-        found = {name for code in codes for name in self._of_code(code)} or {
-            *self._of_names(categories)
-        }
+        found = self.by_code(categories) or set(self._of_names(categories))
         # An order may be filed under several headings; a surgical one decides.
         return {"operation"} if "operation" in found else found & {"not_operation", "emergency"}

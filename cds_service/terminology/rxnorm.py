@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cds_service.errors import BadInput
-from cds_service.terminology.drugs import _NEVER_LOCAL
+from cds_service.terminology.drugs import NEVER_LOCAL
 from cds_service.terminology.rrf import ATTRIBUTES, CONCEPTS, RELATIONS, Release
 from cds_service.terminology.tables import Tables
 
@@ -148,7 +148,7 @@ class _Drugs:
         self._classes: dict[str, set[str]] = defaultdict(set)
         for name, ingredient in tables.rows("drug-classes", "class", "ingredient"):
             self._classes[name].add(ingredient)
-        self._never_local = {drug for name in _NEVER_LOCAL for drug in self._classes[name]}
+        self._never_local = {drug for name in NEVER_LOCAL for drug in self._classes[name]}
         self._vehicles = self._classes["not_a_drug"] | {"inert ingredients"}
         self._keys: dict[str, frozenset[str]] = {}
         # A dose form does not tell all: oxybutynin gel is systemic. Our own table knows such cases.
@@ -185,6 +185,8 @@ class _Drugs:
 
     def _ingredients(self, code: str) -> frozenset[str]:
         kind, name, _ = self._concepts[code]
+        if "vaccine" in name.lower():
+            return frozenset(["vaccine"])
         if kind in {"IN", "PIN"} and code in self._keys:
             return self._keys[code]
         if kind == "IN":

@@ -29,13 +29,21 @@ _SPELLINGS = {
         "hl7.org/fhir/sid/icd-10-pcs",
         "2.16.840.1.113883.6.4",
     ),
+    "ndc": ("hl7.org/fhir/sid/ndc", "2.16.840.1.113883.6.69"),
+    "atc": (
+        "www.whocc.no/atc",
+        "2.16.840.1.113883.6.73",
+        "fhir.de/codesystem/bfarm/atc",
+        "fhir.de/codesystem/dimdi/atc",
+    ),
+    "cpt": ("www.ama-assn.org/go/cpt", "2.16.840.1.113883.6.12"),
     "icd9pcs": ("2.16.840.1.113883.6.104",),
     "ops": ("fhir.de/codesystem/bfarm/ops", "fhir.de/codesystem/dimdi/ops"),
 }
 STANDARD = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
 
 # In these, a code stands for all the longer codes that begin with it.
-_HIERARCHICAL = {"icd10", "icd10cm", "icd10who", "icd9cm", "icd10pcs", "icd9pcs", "ops"}
+_HIERARCHICAL = {"atc", "icd10", "icd10cm", "icd10who", "icd9cm", "icd10pcs", "icd9pcs", "ops"}
 _ICD10 = {"icd10cm", "icd10who"}
 
 
@@ -57,9 +65,15 @@ class Systems:
         return name, code.replace(".", "").rstrip("*+!†") if name in _HIERARCHICAL else code
 
     def codes(self, concept: Concept) -> list[Code]:
-        return [
-            self.code(c.system or "", str(c.code)) for c in concept.coding if c.code is not None
-        ]
+        """A concept with no code goes by its name, so that a site can map that too."""
+        found = []
+        for coding in concept.coding:
+            if coding.code is not None:
+                system, code = self.code(coding.system or "", str(coding.code))
+                # ICD-10 pairs a cause with its manifestation: "G30.1+ F00.1*".
+                codes = code.split() if system in _ICD10 else [code]
+                found += [self.code(system, one) for one in codes]
+        return found or ([self.code("", concept.name)] if concept.name else [])
 
 
 def with_parents(code: Code) -> Iterator[Code]:

@@ -50,6 +50,12 @@ class Row:
         known = set(allowed)
         return frozenset(self._known(column, word, known) for word in self[column].lower().split())
 
+    def number(self, column: str) -> float:
+        try:
+            return float(self[column].replace(",", "."))
+        except ValueError:
+            raise self.error(f"{column} must be a number, not {self[column]!r}") from None
+
     def yes(self, column: str) -> bool:
         return self.one_of(column, ("yes", "no")) == "yes"
 

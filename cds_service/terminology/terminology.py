@@ -10,32 +10,38 @@ from cds_service.terminology.observations import Observations
 from cds_service.terminology.operations import Operations
 from cds_service.terminology.reader import Vocabulary
 from cds_service.terminology.site import SiteCodes
+from cds_service.terminology.site_checks import check_site
 from cds_service.terminology.systems import Systems
 from cds_service.terminology.tables import Tables
 
 
 class Terminology:
     def __init__(
-        self, tables: Tables, site_tables: Sequence[Path], code_systems: Mapping[str, str]
+        self,
+        tables: Tables,
+        site_tables: Sequence[Path],
+        code_systems: Mapping[str, str],
+        rxnorm: Path | None,
     ) -> None:
-        systems = Systems(code_systems)
-        self.site = SiteCodes(site_tables, systems)
-        vocabulary = Vocabulary(tables, systems, self.site)
+        self.tables = tables
+        self.systems = Systems(code_systems)
+        self.site = SiteCodes(site_tables, self.systems)
+        vocabulary = Vocabulary(tables, self.systems, self.site)
         self.diagnoses = Diagnoses(vocabulary)
-        self.drugs = Drugs(vocabulary)
+        self.drugs = Drugs(vocabulary, rxnorm)
         self.observations = Observations(vocabulary)
         self.operations = Operations(vocabulary)
-        if site_tables:
-            self.site.check(
-                self.diagnoses.concepts
-                | self.drugs.concepts
-                | self.observations.measures.keys()
-                | self.operations.concepts
+        if self.site.rows:
+            concepts = {*self.diagnoses.concepts, *self.drugs.concepts, *self.operations.concepts}
+            concepts |= {*self.observations.measures, "panel"}
+            check_site(
+                self.site, concepts, {*self.operations.kinds, "operation"}, self.observations
             )
 
     def load_all(self) -> None:
         """The large tables load on first use; a server loads them before its first call."""
-        probe = Concept((Coding("rxnorm", "0"),), "probe")
+        codings = Coding("rxnorm", "0"), Coding("ndc", "00000-0000"), Coding("atc", "0")
+        probe = Concept(codings, "probe")
         self.diagnoses.read(probe)
-        self.drugs.product((probe,), ())
+        self.drugs.product((probe,), (), ())
         self.operations.read((probe,), ())

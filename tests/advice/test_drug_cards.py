@@ -15,8 +15,10 @@ from tests.support.charts import (
     draft_order,
     drug,
     hypertension,
+    order,
     outcome,
     patient,
+    stated,
     statement,
 )
 from tests.support.ehr import hook_request, result_of
@@ -113,6 +115,25 @@ def ended(days):
         (draft_drug(LORAZEPAM, reasonCode=[{"text": "Alcohol withdrawal"}]), [], False),
         (draft_drug(LORAZEPAM, reasonCode=[coded(ICD10CM, "F10.239")]), [], False),
         (draft_drug(LORAZEPAM, status="active"), [], False),
+        (draft_drug(LORAZEPAM, reasonCode=[{"text": "Insomnia"}]), [], True),
+        (draft_drug(LORAZEPAM, reasonReference=[{"display": "Catatonia"}]), [], False),
+        (draft_drug(LORAZEPAM, priority="stat"), [], False),
+        (draft_drug(LORAZEPAM), [condition((ICD10CM, "F13.239"))], False),
+        (draft_drug(LORAZEPAM), [stated("benzodiazepine", True)], False),
+        (draft_drug(LORAZEPAM), [order("Referral to hospice")], False),
+        (
+            draft_drug(LORAZEPAM),
+            [drug("Diazepam", meta={"lastUpdated": ago(1)}, **ended(150))],
+            False,
+        ),
+        *(
+            (draft_drug(LORAZEPAM, dosageInstruction=[{"text": text}]), [], False)
+            for text in ["continue home medication", "30 min before MRI", "premedication"]
+        ),
+        *(
+            (draft_drug(name), [], False)
+            for name in ["Diastat rectal gel", "Diphenhydramine injection"]
+        ),
         (draft_drug(LORAZEPAM, id=None), [], False),
         *(
             (draft_drug(name), [], False)
@@ -147,7 +168,14 @@ def test_an_active_sedative_and_one_being_signed_both_count(sign):
     [
         *(
             (name, True)
-            for name in ["Haloperidol", "Olanzapine", "Reglan", "Prochlorperazine", "Promethazine"]
+            for name in [
+                "Haloperidol",
+                "Olanzapine",
+                "Reglan",
+                "Metoclopramide nasal spray",
+                "Prochlorperazine",
+                "Promethazine",
+            ]
         ),
         *((name, False) for name in ["Quetiapine", "Clozapine", "Pimavanserin", "Ondansetron"]),
     ],
@@ -165,6 +193,8 @@ def test_dopamine_blockers_in_parkinsonism_at_any_age(sign, name, expected):
         (condition(PARKINSON), "has Parkinson's disease"),
         (condition(PARKINSON, verification="provisional"), "may have Parkinson's disease"),
         (condition((ICD10CM, "G31.83")), "has Lewy body dementia"),
+        (condition(PARKINSON, "inactive"), "may have Parkinson's disease"),
+        (condition(PARKINSON, onsetDateTime="unknown"), "has Parkinson's disease"),
         (drug("Sinemet"), "takes levodopa"),
     ],
 )

@@ -91,6 +91,8 @@ def test_opening_a_chart_never_gives_a_warning(ehr):
         ([condition(ALZHEIMER)], None, "dementia"),
         ([condition(DELIRIUM, "resolved")], None, "earlier delirium"),
         ([condition(PARKINSON)], None, "parkinsonism"),
+        ([condition(PARKINSON, verification="provisional")], None, "possible parkinsonism"),
+        ([condition((ICD10CM, "S72.001A"), recordedDate=None)], None, "possible hip fracture"),
     ],
 )
 def test_what_the_model_misses_sets_the_high_bundle(sign, records, draft, reason):
@@ -176,3 +178,26 @@ def test_accepted_orders_are_not_offered_again_until_they_are_stale(sign):
 )
 def test_rounding_never_crosses_a_band_edge(probability, shown):
     assert percent(probability) == shown
+
+
+@pytest.mark.parametrize(
+    ("record", "named"),
+    [
+        (observation((LOINC, "72106-8"), 18), "cognitive impairment"),
+        (condition((ICD10CM, "F10.239")), "alcohol dependence"),
+    ],
+)
+def test_a_low_result_still_names_what_the_model_cannot_see(sign, record, named):
+    assert sign(*fit(), record)["summary"].endswith(f"but note {named}")
+
+
+def test_an_ordinary_order_for_the_same_thing_is_left_out(sign):
+    assert "physiotherapy" not in items(
+        sign(condition(ALZHEIMER), order("Physical therapy eval and treat"))
+    )
+
+
+@pytest.mark.parametrize("date", ["0001-01-01", "9999-12-31T23:59:59Z"])
+def test_a_placeholder_date_is_no_date(sign, date):
+    card = sign(drug("Lorazepam"), draft=draft_order(HIP, occurrenceDateTime=date))
+    assert card["detail"] == sign(drug("Lorazepam"))["detail"]

@@ -4,6 +4,7 @@ from cds_service.shipped import MAPPINGS
 from tests.support.charts import (
     HIP,
     bundle,
+    coded,
     condition,
     drug,
     hypertension,
@@ -86,8 +87,17 @@ def test_a_site_can_change_a_rule_and_a_window(assess, write):
             TABLE.replace("asa_class", "asa_clas"),
             "site.csv, row 2: unknown concept 'asa_clas'; did you mean 'asa_class'?",
         ),
-        (TABLE.replace("95", "1,5").replace("1,5", "soon"), "site.csv, row 3: minutes"),
-        (TABLE.replace("OP7", ""), "row 3: a row needs both"),
+        (TABLE.replace("95", "soon"), "site.csv, row 3: minutes"),
+        (TABLE.replace("OP7", ""), "row 3: the code is empty"),
+        (TABLE.replace("OP7", "1.23921E+15"), "row 3: a spreadsheet has turned the code into"),
+        (TABLE.replace("OP7", "May-88"), "row 3: a spreadsheet has turned the code into"),
+        (TABLE + f"{LOCAL},ASA1,frailty,", "row 7: the same code has the concept 'asa_class' in"),
+        (TABLE.replace("asa_class,", "asa_class,60"), "row 2: minutes are for an operation"),
+        ("system,code,concept,value\n,severe,asa_class,7", "row 2: the value must be 1 to 5"),
+        (
+            "system,code,concept,unit\nurn:x,1,weight,stone",
+            "row 2: 'stone' is not a unit of weight",
+        ),
         (TABLE.replace("concept", "meaning"), "no header row"),
         (TABLE.replace("OP7", "Hüfte").encode("cp1252"), "save it as UTF-8"),
     ],
@@ -122,3 +132,46 @@ def test_a_bad_configuration_stops_serve(run, write, text, message):
     result = run("serve", "--config", write("site.toml", text + "\n"))
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+ANSWERS = f"""system;code;concept;value;unit;minutes
+{LOCAL};42;delirium_screen
+urn:example:answers;2;delirium_screen;positive
+;Auffällig;delirium_screen;yes
+;9;delirium_screen;cannot assess
+{LOCAL};W;weight;;lb
+{LOCAL};X;ignore
+http://www.ama-assn.org/go/cpt;27130;hip_replacement;;;92,5
+"""
+SCREEN = LOCAL, "0042"
+
+
+@pytest.mark.parametrize(
+    ("records", "name", "expected"),
+    [
+        ([observation(SCREEN, ("urn:example:answers", "2"))], "delirium_now", True),
+        ([observation(SCREEN, "auffällig")], "delirium_now", True),
+        ([observation(SCREEN, "Negative")], "delirium_now", False),
+        ([observation(SCREEN, 9)], "delirium_now", None),
+        (
+            [observation((LOCAL, "W"), 178.574), observation("Body height", 180, "cm")],
+            "bmi",
+            pytest.approx(25, 1e-4),
+        ),
+        ([condition((LOCAL, "X", "Dementia clinic"))], "dementia", False),
+        ([order(("urn:oid:2.16.840.1.113883.6.12", "27130"))], "surgery_minutes", 92.5),
+    ],
+)
+def test_answers_units_and_lost_zeros(assess, write, records, name, expected):
+    write("site.csv", ANSWERS)
+    (found,) = assess(
+        write("chart.json", bundle(patient(), *records)), "--config", write("site.toml", CONFIG)
+    )
+    assert found["features"][name]["value"] == expected
+
+
+def test_a_site_maps_its_own_category_to_operation(assess, write):
+    write("site.csv", f"system,code,concept\n{LOCAL},OR,operation")
+    chart = write("chart.json", bundle(patient(), order("Quux", category=[coded(LOCAL, "OR")])))
+    assert assess(chart)[0]["operation"] is None
+    assert assess(chart, "--config", write("site.toml", CONFIG))[0]["operation"]["kind"] is None

@@ -42,7 +42,7 @@ def test_as_captured_their_unlisted_server_is_not_called(
     ehr = Ehr(tmp_path, fhir_servers=["https://ehr.example.org/fhir"])
     cards = ehr.cards(captured(hook))
     assert list(cards) == expected
-    assert "no FHIR server that we may ask" in cards[expected[0]]["detail"]
+    assert "not sent by the EHR" in cards[expected[0]]["detail"]
     assert connections == []
 
 

@@ -31,6 +31,26 @@ def cam_items(*answers):
         ([observation("CAM-ICU", "Positive")], True),
         ([observation(CAM, "Negative for delirium")], False),
         ([observation(CAM, "No data")], None),
+        *(
+            ([observation(CAM, text)], True)
+            for text in (
+                "Positive (delirium present)",
+                "Positive - MD notified",
+                "CAM +",
+                "positiv",
+            )
+        ),
+        ([observation(CAM, "1 - Negative")], False),
+        ([observation(CAM, "No - unable to assess")], None),
+        ([observation(CAM, interpretation=[{"coding": [{"code": "POS"}]}])], True),
+        ([observation("Confusion Assessment Method-ICU (CAM-ICU)", "Positive")], True),
+        ([stated("delirium_now", True, when=ago(hours=5)), observation(CAM, False)], True),
+        ([condition("Delirium likely due to UTI", recordedDate=ago(1))], True),
+        ([condition("Gram negative sepsis with delirium", recordedDate=ago(1))], True),
+        ([condition(DELIRIUM, verification="provisional", recordedDate=ago(1))], True),
+        ([condition(DELIRIUM, recordedDate=ago(hours=1)), observation(CAM, False)], True),
+        ([condition(DELIRIUM, recordedDate=ago(900)), admission(ago(901), status="unknown")], None),
+        ([condition(DELIRIUM, recordedDate=ago(8)), admission(ago(12), ago(1))], None),
         ([observation(CAM, "Unable to assess")], None),
         ([observation(CAM, True, when=ago(hours=23)), observation(CAM, False)], True),
         ([observation(CAM, True, when=ago(hours=25))], None),

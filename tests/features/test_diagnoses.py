@@ -15,10 +15,18 @@ from tests.support.charts import (
     drug,
     observation,
     order,
+    patient,
     stated,
 )
 
 WHO = "http://hl7.org/fhir/sid/icd-10"
+GM = "http://fhir.de/CodeSystem/bfarm/icd-10-gm"
+
+
+def german(certainty):
+    url = "http://fhir.de/StructureDefinition/icd-10-gm-diagnosesicherheit"
+    extension = {"url": url, "valueCoding": {"code": certainty}}
+    return {"coding": [{"system": GM, "code": "F03", "extension": [extension]}]}
 
 
 @pytest.mark.parametrize(
@@ -42,7 +50,8 @@ WHO = "http://hl7.org/fhir/sid/icd-10"
             True,
         ),
         ((ICD10CM, "G31.84"), False),
-        (("urn:local", "F03"), False),
+        (("urn:local", "F03"), None),
+        (("urn:local", "F03", "Gout"), False),
         ("Alzheimer's disease", True),
         ("Dementia without behavioural disturbance", True),
         ("Dementia, no delirium", True),
@@ -62,6 +71,22 @@ WHO = "http://hl7.org/fhir/sid/icd-10"
         ("Ausschluss Demenz", False),
         ("Suspected dementia", None),
         ("V.a. Demenz", None),
+        ("Suspected dementia, Alzheimer's type", None),
+        ("Dementia vs delirium", None),
+        ("Dementia, probable Alzheimer's type", True),
+        ("Advanced dementia with aspiration risk", True),
+        ("Dementia - wife is caregiver", True),
+        ("Parkinson's disease without dyskinesia, with dementia", True),
+        ("Mother with dementia", False),
+        ("Son has dementia", False),
+        ("Maternal history of dementia", False),
+        ("Dementia workup", False),
+        ((ICD10CM, "F03.90", "Rule out dementia"), None),
+        ((ICD10CM, "F03.90", "Unspecified dementia, without behavioral disturbance"), True),
+        ((GM, "G30.1+ F00.1*"), True),
+        (german("G"), True),
+        (german("V"), None),
+        (german("A"), False),
     ],
 )
 def test_dementia_by_code_or_name(what, expected):
@@ -92,7 +117,8 @@ def test_the_evidence_names_the_record_and_says_when_a_name_was_matched():
         ({"recordedDate": ahead(minutes=2)}, True),
         ({"recordedDate": None}, True),
         ({"recordedDate": "2020"}, True),
-        ({"recordedDate": "2020-02-30"}, None),
+        ({"recordedDate": "2020-02-30"}, True),
+        ({"category": "problem", "abatementDateTime": "9999-12-31"}, True),
         ({"code": 7}, None),
         ({"clinicalStatus": "active", "verificationStatus": "confirmed"}, True),
         ({"category": [None], "note": None, "encounter": {"reference": None}}, True),
@@ -192,6 +218,13 @@ def test_parkinsonism(record, expected):
         (condition("History of hip fracture", recordedDate=ago(2)), False),
         (condition((ICD10CM, "S72.001A"), recordedDate=None), None),
         (order("Hip hemiarthroplasty"), True),
+        (order("Total hip replacement", reasonCode=[coded(ICD10CM, "S72.001A")]), True),
+        (order("Total hip replacement for femoral neck fracture"), True),
+        (condition("Right hip fracture s/p mechanical fall", recordedDate=ago(1)), True),
+        (
+            condition("Hip fracture", "resolved", recordedDate=ago(2), abatementDateTime="2015"),
+            False,
+        ),
         (order("Total hip replacement for hip fracture"), True),
     ],
 )
@@ -235,3 +268,71 @@ def test_an_answer_holds_until_later_evidence_or_the_end_of_its_window():
     assert value("dementia", no, condition(ALZHEIMER, recordedDate=ago(5))) is True
     assert value("dementia", stated("dementia", True, when=ago(29))) is True
     assert value("dementia", stated("dementia", True, when=ago(31))) is False
+
+
+def test_a_later_doubt_reopens_an_answer_of_no():
+    later = drug("Donepezil", authoredOn=ago(2))
+    assert value("dementia", stated("dementia", False, when=ago(20)), later) is None
+    assert value("dementia", stated("dementia", True, when=ago(20)), later) is True
+
+
+@pytest.mark.parametrize(
+    ("text", "score"),
+    [
+        ("CHF with history of MI", 1),
+        ("Heart failure with history of myocardial infarction", 2),
+        ("s/p CABG, heart failure", 1),
+        ("History of heart failure", 0),
+        ("Myocardial infarction, old", 1),
+        ("Z.n. Myokardinfarkt", 1),
+        ("Non-ST elevation MI", 1),
+        ("Type 2 diabetes with neuropathy", 2),
+        ("Diabetes mellitus ohne Komplikationen", 1),
+        ("Prediabetes", 0),
+        ("Diabetes insipidus", 0),
+    ],
+)
+def test_multimorbidity_by_name(text, score):
+    assert value("multimorbidity", condition(text)) == score
+
+
+@pytest.mark.parametrize(
+    ("name", "record", "expected"),
+    [
+        *(
+            ("neurologic_disorder", condition((ICD10CM, c)), True)
+            for c in ("G20", "F03.90", "G40.909", "G43.909")
+        ),
+        ("neurologic_disorder", condition((ICD10CM, "I63.9")), False),
+        ("depression", condition((ICD10CM, "F33.1")), True),
+        ("depression", condition("Depressive Episode"), True),
+        ("depression", condition((ICD10CM, "F33.1"), "remission"), True),
+        ("depression", condition((ICD10CM, "F33.1"), "resolved"), False),
+        ("depression", condition("ST depression"), False),
+    ],
+)
+def test_neurologic_disorder_and_depression(name, record, expected):
+    assert value(name, record) is expected
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"), [("no-known-problems", False), ("no-problem-info", None)]
+)
+def test_no_known_problems_is_a_list_and_no_information_is_not(code, expected):
+    entry = condition(("http://hl7.org/fhir/uv/ips/CodeSystem/absent-unknown-uv-ips", code))
+    assert assess(entry)["features"]["dementia"]["value"] is expected
+
+
+def test_a_family_members_history_is_not_the_patients():
+    relative = {"resourceType": "FamilyMemberHistory", "condition": [{"code": coded(*ALZHEIMER)}]}
+    assert (
+        value("dementia", relative, condition((ICD10CM, "Z82.0", "Family history of dementia")))
+        is False
+    )
+
+
+def test_the_dead_get_features_but_no_model_and_death_counts_from_its_date():
+    chart = patient(deceasedDateTime=ago(1)), condition(ALZHEIMER), order("Colectomy")
+    dead, alive = assess(*chart), assess(*chart, at=ago(2))
+    assert (dead["features"]["dementia"]["value"], dead["models"], dead["cards"]) == (True, [], [])
+    assert alive["models"]

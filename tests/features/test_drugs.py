@@ -15,6 +15,13 @@ from tests.support.charts import (
 )
 
 INPATIENT = [coded("http://terminology.hl7.org/CodeSystem/medicationrequest-category", "inpatient")]
+ATC = "http://www.whocc.no/atc"
+NDC = "http://hl7.org/fhir/sid/ndc"
+
+
+def referring(**medication):
+    outer = resource("Medication", {"id": "outer", "subject": None}, medication)
+    return [drug(None, medicationReference={"reference": "Medication/outer"}), outer]
 
 
 def dosage(**fields):
@@ -58,6 +65,15 @@ def valid(start, end):
         ([drug("Blood glucose test strip")], 0),
         ([drug("Metformin"), drug("Heparin", category=INPATIENT)], 1),
         ([drug("Heparin", category=INPATIENT)], None),
+        ([drug("Heparin", category=INPATIENT), drug("Amoxicillin", status="completed")], None),
+        ([drug("Amoxicillin", **dosage(text="500 mg three times a day for 7 days"))], 0),
+        ([drug("Apixaban", **dosage(text="10 mg twice a day for 7 days, then 5 mg"))], 1),
+        ([statement("No known medications")], 0),
+        ([statement("No information about medications")], None),
+        ([statement("Metformin", status="unknown")], 1),
+        ([statement("Metformin", taken="n")], 0),
+        ([drug((ATC, "N04BA02", "Levodopa/Carbidopa 100/25")), drug("Sinemet")], 1),
+        ([drug(("http://loinc.org", "10160-0"))], 1),
         ([drug(None, medicationReference={"reference": "Medication/missing"})], None),
     ],
 )
@@ -91,6 +107,43 @@ MEDICATION = resource("Medication", {"id": "m1", "subject": None, "code": coded(
         ([drug(None, medicationReference={"reference": "Medication/m1"}), MEDICATION], True),
         ([drug(None, medicationReference={"reference": "#m1"}, contained=[MEDICATION])], True),
         ([drug(None, medicationReference={"display": "LORazepam 1 mg"})], True),
+        *(([drug((NDC, code))], True) for code in ("0591-0241-01", "00591024101", "00591-241-01")),
+        *(([drug((ATC, code))], True) for code in ("N05BA06", "n05cd99")),
+        ([drug((NDC, "99999999999"))], None),
+        ([drug((ATC, "N05CH01"))], False),
+        ([drug((RXNORM, "197361", "Lorazepam"))], False),
+        ([drug(LORAZEPAM, note=[{"text": "Resume after surgery"}])], True),
+        ([drug(LORAZEPAM, dosageInstruction={"text": "at night"})], True),
+        (referring(ingredient=[{"itemCodeableConcept": coded(ATC, "N05BA06")}]), True),
+        (referring(identifier=[{"system": "urn:example:drug-name", "value": "LORazepam"}]), True),
+        (
+            [
+                *referring(ingredient=[{"itemReference": {"reference": "Medication/m1"}}]),
+                MEDICATION,
+            ],
+            True,
+        ),
+        (referring(ingredient=[{"itemReference": {"reference": "Medication/outer"}}]), None),
+        (
+            referring(
+                ingredient=[
+                    {"itemCodeableConcept": {"text": "Sodium chloride 0.9%"}},
+                    {"itemCodeableConcept": coded("urn:local", "7")},
+                ]
+            ),
+            None,
+        ),
+        (
+            [
+                drug(
+                    LORAZEPAM,
+                    resourceType="MedicationAdministration",
+                    status="completed",
+                    dosage={"method": {"text": "Not Given"}},
+                )
+            ],
+            False,
+        ),
         ([drug("Zolpidem 5 mg")], False),
         ([drug("Midazolam", **dosage(text="intra-operative"))], False),
         ([drug(LORAZEPAM, **dosage(text="in PACU for agitation"))], False),
@@ -107,3 +160,22 @@ MEDICATION = resource("Medication", {"id": "m1", "subject": None, "code": coded(
 )
 def test_benzodiazepine(records, expected):
     assert value("benzodiazepine", *records) is expected
+
+
+@pytest.mark.parametrize(
+    ("records", "oral", "sedatives"),
+    [
+        ([drug(LORAZEPAM), statement("Ativan"), drug("Zopiclon"), drug("Suvorexant")], 3, 3),
+        ([drug("Melatonin"), drug("Ibuprofen", **dosage(asNeededBoolean=True))], 2, 0),
+        ([drug("Insulin glargine"), drug("Latanoprost eye drops"), drug("Fentanyl patch")], 0, 0),
+        ([drug("Lorazepam", **dosage(route=coded("http://snomed.info/sct", "47625008")))], 0, 1),
+        ([drug("Zolpidem", **valid(ahead(2), ahead(5)))], 0, 1),
+        ([drug("Zolpidem", status="stopped")], 0, 0),
+        ([drug(("urn:local", "12345"))], 1, None),
+    ],
+)
+def test_oral_drugs_and_sedatives(records, oral, sedatives):
+    assert (value("oral_drug_count", *records), value("sedative_count", *records)) == (
+        oral,
+        sedatives,
+    )

@@ -89,6 +89,7 @@ def test_a_result_is_invisible_until_it_is_issued():
         ("ASA IV E", 4),
         ("ASA class 2 - mild systemic disease", 2),
         ("II-III", 3),
+        ("ASA 2 (Mallampati III)", 2),
         ((SNOMED, "413497009"), 3),
         ({"text": "ASA II"}, 2),
         (6, None),
@@ -105,3 +106,79 @@ def test_cannot_assess_is_unknown_and_not_asked_again():
     assert "cannot assess" in feature("frailty", declined)["why"]
     assert "frailty" in assess(order(HIP))["models"][0]["ask"]
     assert "frailty" not in assess(order(HIP), declined)["models"][0]["ask"]
+
+
+HEIGHT = LOINC, "8302-2"
+MORSE = LOINC, "59460-6"
+
+
+@pytest.mark.parametrize(
+    ("name", "records", "expected"),
+    [
+        ("albumin", [observation((LOINC, "1751-7"), 35, "g/L")], 3.5),
+        ("albumin", [observation((LOINC, "1751-7"), 3.5, "g/dL", when=ago(91))], None),
+        ("crp", [observation((LOINC, "1988-5"), 12, "mg/L")], 1.2),
+        ("crp", [observation((LOINC, "1988-5"), 12, "mg/dL")], 12),
+        ("crp", [observation((LOINC, "1988-5"), 12)], None),
+        (
+            "crp",
+            [
+                observation(
+                    (LOINC, "1988-5"), valueQuantity={"value": 5, "comparator": "<", "unit": "mg/l"}
+                )
+            ],
+            0.5,
+        ),
+        ("bmi", [observation((LOINC, "39156-5"), 27.5, "kg/m2")], 27.5),
+        ("bmi", [observation(WEIGHT, 81, "kg"), observation(HEIGHT, 1.8, "m", when=ago(4000))], 25),
+        ("bmi", [observation(WEIGHT, 178.574, "lbs"), observation(HEIGHT, 70.866, "[in_i]")], 25),
+        (
+            "bmi",
+            [observation(WEIGHT, 81, "kg", when=ago(366)), observation(HEIGHT, 180, "cm")],
+            None,
+        ),
+        ("bmi", [observation(WEIGHT, 81, "kg"), observation(HEIGHT, 180)], None),
+        (
+            "bmi",
+            [
+                observation(WEIGHT, 81, "kg"),
+                observation(HEIGHT, 180, "cm"),
+                observation((LOINC, "39156-5"), 30, "kg/m2", when=ago(9)),
+            ],
+            25,
+        ),
+        ("frailty", [observation((SNOMED, "763264000"), {"text": "6 - Moderately frail"})], 6),
+        ("frailty", [observation("Clinical Frailty Scale (CFS)", valueInteger=6)], 6),
+        ("frailty", [observation((SNOMED, "763264000"), 6, when=ago(366))], None),
+        ("asa_class", [observation((LOINC, "97816-3"), 3, when=ago(181))], None),
+        ("fall_risk", [observation(MORSE, 45)], True),
+        ("fall_risk", [observation(MORSE, 40)], False),
+        ("fall_risk", [observation(MORSE, 60, when=ago(91))], None),
+        ("fall_risk", [observation((LOINC, "59461-4"), (LOINC, "LA13040-3"))], True),
+        ("fall_risk", [observation((LOINC, "59461-4"), (LOINC, "LA13039-5"))], None),
+    ],
+)
+def test_other_measurements(name, records, expected):
+    assert value(name, *records) == (expected and pytest.approx(expected, rel=1e-4))
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"category": None}, 3.5),
+        ({"valueQuantity": {"value": 3.5, "code": "g/dL", "unit": "grams per decilitre"}}, 3.5),
+        ({"valueQuantity": {"value": 3.5, "code": "local-7", "unit": "g/dL"}}, 3.5),
+        ({"valueQuantity": {"unit": "g/dL"}}, None),
+        ({"valueQuantity": {"value": "clotted", "unit": "g/dL"}}, None),
+        ({"valueQuantity": None}, None),
+        ({"effectiveDateTime": None}, None),
+        ({"effectiveDateTime": None, "issued": ago(1)}, 3.5),
+        ({"effectiveDateTime": None, "effectivePeriod": {"start": ago(1)}}, 3.5),
+        ({"effectiveDateTime": ago(1)[:7]}, 3.5),
+        ({"effectiveDateTime": "2180-01-01"}, None),
+        ({"code": coded("urn:local", "1", "Serum albumin")}, 3.5),
+        ({"code": coded("urn:oid:2.16.840.1.113883.6.1", "1751-7")}, 3.5),
+    ],
+)
+def test_observations_as_real_exports_write_them(fields, expected):
+    assert value("albumin", observation((LOINC, "1751-7"), 3.5, "g/dL", **fields)) == expected

@@ -49,6 +49,11 @@ def period(start, end):
         ("Referral for knee replacement", None),
         ("Mobilise after hip replacement", None),
         ("Full blood count", None),
+        ("NPO for surgery", None),
+        ((*HIP, "Referral for hip replacement"), None),
+        ("Revision of previous total hip arthroplasty", "hip_revision"),
+        ("Colectomy with ultrasound", "colectomy"),
+        ("Pelvic exenteration and vulvectomy", "unknown"),
     ],
 )
 def test_the_kind_by_code_or_name(what, expected):
@@ -74,6 +79,9 @@ def test_the_category_tells_an_operation_from_other_orders():
         (order(HIP, status="completed"), False),
         (order(HIP, doNotPerform=True), False),
         (appointment(HIP, start=ahead(5)), True),
+        (appointment("Orthopaedic surgery", start=ahead(5), minutesDuration=15), False),
+        (appointment(HIP, start=ahead(5), appointmentType=coded("urn:type", "FOLLOWUP")), False),
+        (order(HIP, category=[coded(SNOMED, "363679005")]), False),
         (appointment(HIP, start=ahead(5), status="cancelled"), False),
         (procedure(HIP, status="preparation"), True),
         (procedure(HIP, status="in-progress"), True),
@@ -196,3 +204,29 @@ def test_after_the_operation_the_inputs_stay_those_of_its_start_but_the_bundle_m
     assert found["features"]["dementia"]["value"] is False
     assert found["features"]["frailty"]["value"] == 6
     assert "dementia" in found["cards"][0]["summary"]
+
+
+PCS = "http://www.cms.gov/Medicare/Coding/ICD10"
+
+
+@pytest.mark.parametrize(
+    ("what", "risk", "cavity"),
+    [
+        ("Cataract surgery", 1, False),
+        ("Open reduction and internal fixation of hip", 2, False),
+        ("Colectomy", 2, None),
+        ("Open colectomy", 2, True),
+        ("Laparoscopic colectomy", 2, False),
+        ("Laparoscopic converted to open colectomy", 2, True),
+        ((PCS, "0DTF0ZZ"), 2, True),
+        ((PCS, "0DTF4ZZ"), 2, False),
+        ("Exploratory laparotomy", 2, True),
+        ("Whipple procedure, open", 3, True),
+        ("Surgery", None, None),
+    ],
+)
+def test_esc_class_and_cavity(what, risk, cavity):
+    assert (value("surgical_risk", order(what)), value("open_cavity", order(what))) == (
+        risk,
+        cavity,
+    )

@@ -14,10 +14,10 @@ MAPPINGS = Path(__file__).parents[2] / "mappings"
 
 HEADERS = {
     "diagnosis-codes": "concept,system,code,name,source",
-    "diagnosis-names": "concept,words,language",
-    "operations": "kind,name,group,esc_class,open_cavity,bypass,length",
+    "diagnosis-names": "concept,words,language,source",
+    "operations": "kind,name,group,esc_class,open_cavity,bypass,length,source",
     "operation-codes": "kind,system,code,name,source",
-    "operation-names": "kind,words,language",
+    "operation-names": "kind,words,language,source",
 }
 CONCEPTS = {
     "alcohol_dependence",
@@ -45,6 +45,7 @@ CONCEPTS = {
     "parkinson_disease",
     "peripheral_vascular",
     "renal",
+    "sedative_dependence",
     "seizure",
     "stroke",
     "vision_impairment",
@@ -68,6 +69,8 @@ GROUPS = {
 }
 CODE_MARKERS = {"operation", "on_pump", "not_operation", "isolation"}
 NAME_MARKERS = CODE_MARKERS | {"none", "off_pump", "keyhole", "open", "emergency"}
+NAME_MARKERS |= {"comfort_care", "order:daily_screening", "order:dietitian", "order:drug_review"}
+NAME_MARKERS |= {"order:geriatric_assessment", "order:physiotherapy"}
 
 ICD10 = r"[A-Z]\d\d(\.[0-9A-Z]{1,4})?"
 CODE_SHAPES = {

@@ -119,3 +119,17 @@ def test_an_unreadable_draft_is_named_and_costs_no_other(ehr, draft):
     assert list(ehr.sign([draft], patient(), hypertension())) == ["deliriumUnassessed"]
     card = ehr.sign([draft, draft_drug(LORAZEPAM)], patient(), hypertension())["deliriumDrug"]
     assert "the orders being signed" in card["detail"]
+
+
+def test_a_failure_under_a_sites_own_key_leaves_its_lists_in_doubt(ehr):
+    request = hook_request(patient(), hypertension(), signing=[draft_order(HIP)])
+    request["prefetch"] |= {"diagnoses": request["prefetch"].pop("conditions")}
+    assert "dementia" not in result_of(ehr.cards(request)["deliriumRisk"])["ask"]
+    request["prefetch"]["problems"] = outcome()
+    assert "dementia" in result_of(ehr.cards(request)["deliriumRisk"])["ask"]
+
+
+def test_an_empty_search_is_known_by_a_key_that_names_its_type(ehr):
+    request = hook_request(patient(), hypertension())
+    request["prefetch"]["Medication_Statement"] = request["prefetch"].pop("medicationStatements")
+    assert ehr.cards(request) == {}

@@ -3,10 +3,16 @@
 import zipfile
 
 import pytest
+from click.testing import CliRunner
 
+from cds_service.assess import Assessor
+from cds_service.cli import main
+from cds_service.config import Config
 from cds_service.errors import BadInput
 from cds_service.terminology.rxnorm import import_release
 from cds_service.terminology.tables import Tables
+from tests.support.assessing import value
+from tests.support.charts import RXNORM, drug
 
 # Code, term type, name, then what the concept is to others. The codes are RxNorm's, except those
 # from 90000000 on, which stand in for concepts that our reference data lack.
@@ -187,6 +193,16 @@ def test_ingredients_and_form(drugs, code, ingredients, form):
 def test_rows_are_sorted_and_bear_rxnorms_own_name(rows):
     assert rows == sorted(set(rows))
     assert ("rxnorm", "197901", "lorazepam", "oral", "lorazepam 1 MG Oral Tablet") in rows
+
+
+def test_an_imported_release_is_used_through_the_configuration(tmp_path):
+    more = "90000501|IN|fictamab\n90000502|SCDC|fictamab 5 MG|90000501\n"
+    release, table = write(tmp_path / "rrf", files(more)), tmp_path / "rxnorm.csv"
+    result = CliRunner().invoke(main, ["mappings", "import", str(release), "--out", str(table)])
+    assert result.exit_code == 0
+    records = drug((RXNORM, "90000501")), drug((RXNORM, "90000502"))
+    assert value("medication_count", *records) == 2
+    assert value("medication_count", *records, assessor=Assessor(Config(rxnorm=str(table)))) == 1
 
 
 def test_dose_forms_and_other_sources_get_no_row(drugs):

@@ -1,0 +1,67 @@
+"""When it is safe to offer to remove a draft. Stopping a regular sedative can cause seizures."""
+
+from cds_service.advice.situation import DrugRule, Situation
+from cds_service.chart.facts import Drug
+from cds_service.features.moment import Moment
+from cds_service.features.registry import DRUGS
+from cds_service.fhir.dates import DAY, NEVER
+from cds_service.fhir.resources import NO_ID, Condition
+
+RECENT_USE = 90 * DAY
+# In hospital these are given for procedures or seizures, not for sleep.
+_NOT_FOR_SLEEP = {"midazolam", "clobazam"}
+
+
+def may_remove(situation: Situation, drug: Drug, rule: DrugRule) -> bool:
+    return (
+        drug.state == "draft"
+        and not drug.source.endswith(NO_ID)
+        and _is_only_for_sleep(situation, drug)
+        and not _has_reason_to_keep(situation)
+        and _is_new(situation.moment, rule)
+    )
+
+
+def _is_only_for_sleep(situation: Situation, drug: Drug) -> bool:
+    wording, context = situation.wording, drug.context
+    parts = [wording.rule_for(wording.drugs.classes_of(i)) for i in drug.product.ingredients]
+    return (
+        all(part and part.removable_if_new_to for part in parts)
+        and drug.product.ingredients.isdisjoint(_NOT_FOR_SLEEP)
+        and drug.product.oral is not False
+        and not drug.urgent
+        and not situation.factors.would_lead_to("keeps_sedative", context)
+        and context.isdisjoint({"home", "premedication", "other_purpose"})
+        and ("sleep" in context or "reason_given" not in context)
+    )
+
+
+def _has_reason_to_keep(situation: Situation) -> bool:
+    chart = situation.moment.chart
+    orders = [*chart.interventions, *chart.signed_services]
+    return (
+        bool(situation.factors.leading_to("keeps_sedative"))
+        or any("comfort_care" in order.service.marks for order in orders)
+        # Signed beside adrenaline, an antihistamine is for anaphylaxis.
+        or any("epinephrine" in drug.product.ingredients for drug in chart.signed_drugs)
+    )
+
+
+def _is_new(moment: Moment, rule: DrugRule) -> bool:
+    answers = moment.readings(*rule.removable_if_new_to, within=RECENT_USE)
+    return (
+        not moment.unread(Condition, *DRUGS)
+        and moment["medication_count"].value is not None
+        and not any(answer.positive for answer in answers)
+        and not any(_may_be_recent_use(moment, drug, rule) for drug in moment.recorded_drugs)
+    )
+
+
+def _may_be_recent_use(moment: Moment, drug: Drug, rule: DrugRule) -> bool:
+    if drug.product.identified and rule.removable_if_new_to.isdisjoint(drug.product.classes):
+        return False
+    if drug.state not in ("stopped", "completed"):
+        return True
+    # It may have been taken until its record last changed, whatever its end date says.
+    dates = [date for date in (drug.end, drug.updated) if date < NEVER]
+    return max(dates, default=NEVER) >= moment.at - RECENT_USE

@@ -1,0 +1,145 @@
+"""The codes that no table knows, counted, each with a concept that its name suggests."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from cds_service.chart.interventions import Planned, descriptions_of
+from cds_service.chart.readings import VOID, cannot_assess
+from cds_service.fhir.datatypes import Concept
+from cds_service.fhir.decode import Page
+from cds_service.fhir.resources import (
+    Appointment,
+    Condition,
+    Observation,
+    Procedure,
+    ServiceRequest,
+)
+from cds_service.terminology.observations import Meaning
+from cds_service.terminology.systems import STANDARD
+from cds_service.terminology.terminology import Terminology
+from cds_service.terminology.values import Part
+from cds_service.terminology.words import Names
+
+DIAGNOSIS = "diagnosis"
+SERVICE = "order or procedure"
+
+
+class Unmapped(NamedTuple):
+    kind: str
+    system: str
+    code: str
+    name: str
+    suggested: str
+    records: int
+    # In a standard system, where most codes are simply of no use to us.
+    standard: bool
+
+
+def tally(
+    kind: str, concepts: Counter[Concept], suggest: Callable[[Concept], str], terms: Terminology
+) -> list[Unmapped]:
+    """One row per code, named as it most often is."""
+    rows: dict[tuple[str, str], Unmapped] = {}
+    for concept, count in concepts.most_common():
+        if terms.site.concepts(codes := terms.systems.codes(concept)) or not codes:
+            continue
+        coding = next((c for c in concept.coding if c.code is not None), None)
+        system, code = (coding.system or "", str(coding.code)) if coding else ("", concept.name)
+        standard = any(name in STANDARD.values() for name, _ in codes)
+        row = rows.get((system, code)) or Unmapped(
+            kind, system, code, concept.name, suggest(concept), 0, standard
+        )
+        rows[system, code] = row._replace(records=row.records + count)
+    return list(rows.values())
+
+
+def diagnoses(pages: Iterable[Page], terms: Terminology) -> list[Unmapped]:
+    def suggest(concept: Concept) -> str:
+        return min(
+            (f.concept for f in terms.diagnoses.read(concept).findings if not f.past), default=""
+        )
+
+    found = Counter(c.code for page in pages for c in page.of(Condition) if c.code)
+    unknown = Counter({c: n for c, n in found.items() if not terms.diagnoses.by_code(c)})
+    return tally(DIAGNOSIS, unknown, suggest, terms)
+
+
+def services(pages: Iterable[Page], terms: Terminology) -> list[Unmapped]:
+    def suggest(concept: Concept) -> str:
+        service = terms.operations.read((concept,), ())
+        if service is None or not service.is_operation:
+            return min(service.marks, default="") if service else ""
+        return service.kind.id if service.kind else "operation"
+
+    unknown: Counter[Concept] = Counter()
+    for page in pages:
+        records: list[Planned] = [
+            *page.of(ServiceRequest),
+            *page.of(Procedure),
+            *page.of(Appointment),
+        ]
+        for names, count in Counter(descriptions_of(record)[0] for record in records).items():
+            if names and not terms.operations.by_code(names):
+                unknown[names[-1]] += count
+    return tally(SERVICE, unknown, suggest, terms)
+
+
+def observations(pages: Iterable[Page], terms: Terminology) -> list[Unmapped]:
+    """Those matched by name are listed too: a server is searched by code, and would miss them."""
+    named = [*terms.tables.rows("observation-names", "concept", "words")]
+    hints = Names([*named, *terms.tables.rows("observation-hints", "concept", "words")])
+
+    def suggest(concept: Concept) -> str:
+        # A LOINC that we lack is of another specimen or method, however alike its name.
+        if any(system == "loinc" for system, _ in terms.systems.codes(concept)):
+            return ""
+        found = hints.find(concept.name)
+        return max(sorted(found), key=found.__getitem__, default="")
+
+    unknown = Counter(
+        part.code
+        for part, meaning in _parts(pages, terms)
+        if part.code and (not meaning or meaning.by_name)
+    )
+    return tally("observation", unknown, suggest, terms)
+
+
+def unusable_values(
+    pages: Iterable[Page], terms: Terminology
+) -> tuple[Counter[str], list[Unmapped]]:
+    """Why values of recognised Observations were passed over, and the answers among them."""
+    values = terms.observations.values
+    causes: Counter[str] = Counter()
+    answers: dict[str, Counter[Concept]] = {}
+    for part, meaning in _parts(pages, terms):
+        if meaning is None or values.read(meaning.measure, part, meaning.usual_unit) is not None:
+            continue
+        measure, quantity = meaning.measure, part.value_quantity
+        if quantity and quantity.value is not None:
+            unit = quantity.code or quantity.unit or meaning.usual_unit
+            fits = measure.scale != "measured" or values.factor(measure.concept, unit)
+            cause = "an impossible value" if fits else f"the unit {unit!r}" if unit else "no unit"
+        elif (text := values.answer(measure, part)) and not cannot_assess(measure, part, values):
+            cause = "an answer that was not understood"
+            answers.setdefault(measure.concept, Counter())[
+                part.value_codeable_concept or Concept(text=text)
+            ] += 1
+        else:
+            cause = "no value"
+        causes[f"{measure.concept}: {cause}"] += 1
+    rows = [
+        row._replace(suggested=concept)
+        for concept, counts in answers.items()
+        for row in tally("answer", counts, lambda _: "", terms)
+    ]
+    return causes, rows
+
+
+def _parts(pages: Iterable[Page], terms: Terminology) -> Iterator[tuple[Part, Meaning | None]]:
+    for page in pages:
+        for observation in page.of(Observation):
+            if observation.status not in VOID:
+                parts: tuple[Part, ...] = (observation, *observation.component)
+                for part in parts:
+                    yield part, terms.observations.meaning(part.code)

@@ -1,0 +1,149 @@
+"""An Observation's value in our unit, however it was written."""
+
+import re
+from typing import NamedTuple
+
+from cds_service.fhir.datatypes import Concept, codes_of
+from cds_service.fhir.resources import Component, Observation
+from cds_service.terminology.reader import Vocabulary, remembered
+from cds_service.terminology.words import LONGEST_TEXT, fold, words
+
+CANNOT_ASSESS = "cannot_assess"
+
+_FILLER = words("cam icu screen result test for to is qualifier value")
+_NUMBER = re.compile(r"([<>]=?|[≤≥])?\s*(\d{1,9}(?:\.\d+|,\d{1,2}(?!\d))?)(?![\d,.])\s*(.*)", re.S)
+_ASA = re.compile(r"(?<![a-z\d.])(iv|v|iii|ii|i|[1-5])(\s*-?\s*e\b)?(?![a-z\d]|\.\d)")
+_SIGN = re.compile(r"(?:cam(?:-icu)?)?\s*\(?([+-])(?:ve)?\)?")
+_ASIDE = re.compile(r"[(),;:=.]|\s[-–]\s")
+_ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
+
+Part = Observation | Component
+
+
+class Measure(NamedTuple):
+    concept: str
+    name: str
+    scale: str
+    unit: str
+    lowest: float
+    highest: float
+    positive_from: float | None
+
+
+class Values:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        tables = vocabulary.tables
+        self._codes = vocabulary.codes("answer-codes", "value")
+        self._words = {
+            words(w): value for value, w in tables.rows("answer-names", "value", "words")
+        }
+        units = tables.rows("units", "concept", "ucum", "also_written", "multiply_by")
+        self._factors = {
+            (concept, _plain_unit(unit)): float(factor)
+            for concept, ucum, others, factor in units
+            for unit in (ucum, *others.split("|"))
+            if unit
+        }
+        self.factor = remembered(self._factor)
+
+    def read(self, measure: Measure, part: Part, usual_unit: str) -> float | None:
+        """None for a value that is absent, impossible or in a unit that we would have to guess."""
+        quantity = part.value_quantity
+        if quantity is None or quantity.value is None:
+            answer = self.answer(measure, part)
+            return None if answer is None else self.of_text(measure, answer, usual_unit)
+        unit = quantity.code or quantity.unit or usual_unit
+        if quantity.unit and self.factor(measure.concept, unit) is None:
+            unit = quantity.unit
+        comparator = quantity.comparator or ""
+        if isinstance(quantity.value, str):
+            return self.of_text(measure, comparator + quantity.value, unit)
+        if measure.scale != "measured" and (
+            own := self._own_answer(measure, f"{quantity.value:g}")
+        ):
+            return self.of_text(measure, own, unit)
+        return self._in_our_unit(measure, quantity.value, unit, comparator)
+
+    def answer(self, measure: Measure, part: Part) -> str | None:
+        """A value that is not a quantity, as text."""
+        if part.value_boolean is not None:
+            return "yes" if part.value_boolean else "no"
+        if coded := part.value_codeable_concept:
+            codes = self._vocabulary.systems.codes(coded)
+            standard = (value for code in codes for value in self._codes.get(code, ()))
+            own = self._vocabulary.site.cell("value", codes, measure.concept)
+            # A bare code of "2" may be a place in a list, so its name comes first.
+            text = own or next(standard, "") or self._own_answer(measure, coded.name) or coded.name
+            return text or next(iter(coded.codes), None)
+        raw = part.value_string if part.value_integer is None else part.value_integer
+        if raw is None:
+            flags = codes_of(part.interpretation) if measure.scale == "yes_no" else set()
+            return min(flags & {"pos", "neg"}, default=None)
+        text = raw if isinstance(raw, str) else f"{raw:g}"
+        return self._own_answer(measure, text) or text
+
+    def word(self, text: str) -> str | None:
+        """Yes, no or CANNOT_ASSESS, if the text or a part set off in it says just that."""
+        if sign := _SIGN.fullmatch(fold(text).strip()):
+            return "yes" if sign[1] == "+" else "no"
+        parts = [text, *_ASIDE.split(text[:LONGEST_TEXT])]
+        said = {self._words.get(words(part) - _FILLER) for part in parts} - {None}
+        return CANNOT_ASSESS if CANNOT_ASSESS in said else said.pop() if len(said) == 1 else None
+
+    def of_text(self, measure: Measure, text: str, usual_unit: str) -> float | None:
+        word, parts = self.word(text), _split_number(measure, text)
+        # In "1 - Negative" the number is a place in a list; in "4 - positive" it is the score.
+        if word and (measure.scale == "yes_no" or not parts):
+            known = word != CANNOT_ASSESS and measure.positive_from
+            return known * (word == "yes") if known else None
+        if not parts:
+            return None
+        number, unit, comparator = parts
+        return self._in_our_unit(measure, number, unit or usual_unit, comparator)
+
+    def is_emergency_asa(self, measure: Measure, part: Part) -> bool:
+        """ASA marks an emergency with an E after the class."""
+        texts = (part.value_codeable_concept or Concept()).names
+        found = (_ASA.search(fold(text)) for text in (*texts, self.answer(measure, part) or ""))
+        return any(match and match[2] for match in found)
+
+    def _own_answer(self, measure: Measure, text: str) -> str:
+        return self._vocabulary.site.cell("value", [("", text.strip().lower())], measure.concept)
+
+    def _in_our_unit(
+        self, measure: Measure, number: float, unit: str, comparator: str
+    ) -> float | None:
+        if measure.scale != "measured":
+            if number % 1:
+                return None
+            number += {"<": -1, ">": 1}.get(comparator, 0)
+        elif (factor := self.factor(measure.concept, unit)) is None:
+            return None
+        else:
+            number *= factor
+        return number if measure.lowest <= number <= measure.highest else None
+
+    def _factor(self, concept: str, unit: str) -> float | None:
+        return self._factors.get((concept, _plain_unit(unit)))
+
+
+def _split_number(measure: Measure, text: str) -> tuple[float, str, str] | None:
+    """The number in a text, the unit after it and the comparator before it."""
+    text = fold(text).strip()
+    if measure.concept == "asa_class" and (first := _ASA.search(text)):
+        # "II-III" takes the higher class.
+        second = _ASA.match(text[first.end() :].lstrip(" -–/"))
+        return max(float(_ROMAN.get(m[1], m[1])) for m in (first, second) if m), "", ""
+    if measure.concept == "frailty":
+        text = text.removeprefix("cfs").strip()
+    if not (match := _NUMBER.fullmatch(text)):
+        return None
+    out_of = re.match(r"/\s*(\d+)", match[3])
+    if out_of and float(out_of[1]) != measure.highest:
+        return None
+    return float(match[2].replace(",", ".")), match[3], match[1] or ""
+
+
+def _plain_unit(unit: str) -> str:
+    return fold(unit).replace("μ", "u").replace(" ", "")
