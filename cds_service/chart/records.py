@@ -23,6 +23,7 @@ class Records:
     def __post_init__(self) -> None:
         # What references to the patient end in. A record with no subject came in their search.
         self.keys = self.patient.keys | {""}
+        self._reference = self.patient.source
 
     def of(self, kind: type[R]) -> list[R]:
         return self.resources.get(kind, [])
@@ -32,7 +33,8 @@ class Records:
             self.resources[kind] += resources
 
     def owns(self, record: Record) -> bool:
-        return record.owner in self.keys
+        usual = record.subject is not None and record.subject.reference == self._reference
+        return usual or record.owner in self.keys
 
 
 def by_key(resources: Iterable[R]) -> dict[str, R]:

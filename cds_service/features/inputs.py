@@ -35,8 +35,9 @@ class Input(Struct, frozen=True):
 
 
 def known(value: bool | float, facts: Collection[Fact] = (), note: str = "") -> Input:
-    notes = [note, BY_NAME if any(fact.by_name for fact in facts) else ""]
-    return Input(value, _sources(facts), note="; ".join(filter(None, notes)), as_of=_newest(facts))
+    if any(fact.by_name for fact in facts):
+        note = f"{note}; {BY_NAME}" if note else BY_NAME
+    return Input(value, _sources(facts), note=note, as_of=_newest(facts))
 
 
 def unknown(why: str, facts: Collection[Fact] = (), at_least: int = 0) -> Input:
@@ -44,8 +45,8 @@ def unknown(why: str, facts: Collection[Fact] = (), at_least: int = 0) -> Input:
 
 
 def _sources(facts: Collection[Fact]) -> tuple[str, ...]:
-    return tuple(sorted({fact.source for fact in facts}))
+    return tuple(sorted({fact.source for fact in facts})) if facts else ()
 
 
 def _newest(facts: Collection[Fact]) -> float:
-    return max([fact.recorded for fact in facts], default=ALWAYS)
+    return max([fact.recorded for fact in facts]) if facts else ALWAYS

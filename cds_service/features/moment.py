@@ -92,6 +92,8 @@ class Moment:
         ]
 
     def latest(self, concept: str, within: float) -> Reading | None:
+        if concept not in self.chart.readings:
+            return None
         usable = [r for r in self.readings(concept, within=within) if r.value is not None]
         return max(usable, key=_newest, default=None)
 

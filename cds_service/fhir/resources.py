@@ -36,7 +36,7 @@ class Resource(Struct, tag=True, tag_field="resourceType", rename="camel", gc=Fa
 
     @property
     def source(self) -> str:
-        return f"{type(self).__name__}/{self.key or NO_ID}"
+        return f"{type(self).__name__}/{self.id or self.key or NO_ID}"
 
 
 class Patient(Resource):
@@ -273,3 +273,4 @@ RECORD_TYPES: tuple[type[Record], ...] = (
     Appointment,
     Encounter,
 )
+TYPE_NAMES = frozenset(kind.__name__ for kind in RECORD_TYPES)

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from cds_service.chart.records import Records, by_key
 from cds_service.fhir.decode import Damaged, Page
-from cds_service.fhir.resources import RECORD_TYPES, Medication, Patient, Record
-
-_TYPE_NAMES = [kind.__name__ for kind in RECORD_TYPES]
+from cds_service.fhir.resources import RECORD_TYPES, TYPE_NAMES, Medication, Patient, Record
 
 # For each key that a reference may use, the patients that it can mean. No reference is "".
 Owners = dict[str, list[Records]]
@@ -92,7 +90,7 @@ class Export:
 def _lists_touched(damaged: Damaged, page: Page) -> list[str]:
     """An entry of unknown type could be of any type, unless its file holds just one."""
     if damaged.type:
-        return [damaged.type] if damaged.type in _TYPE_NAMES else []
+        return [damaged.type] if damaged.type in TYPE_NAMES else []
     held = [kind.__name__ for kind, resources in page.resources.items() if resources]
-    one_type = len(held) == 1 and not page.is_bundle and held[0] in _TYPE_NAMES
-    return held if one_type else _TYPE_NAMES
+    one_type = len(held) == 1 and not page.is_bundle and held[0] in TYPE_NAMES
+    return held if one_type else sorted(TYPE_NAMES)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cds_service.fhir.decode import Page
-from cds_service.fhir.resources import RECORD_TYPES, OperationOutcome, Patient
+from cds_service.fhir.resources import TYPE_NAMES, OperationOutcome, Patient
 from cds_service.sources.queries import Query
 from cds_service.sources.search import OPTIONAL_TYPES, Search, issues
 
@@ -61,9 +61,9 @@ def _answer(query: Query, page: Page, types: set[str]) -> Search | None:
 
 def _types(page: Page, key: str) -> set[str]:
     """The types of record that it holds or, if it is empty, that it was a search for."""
-    held = {kind.__name__ for kind in RECORD_TYPES if page.of(kind)}
-    held |= {damaged.type for damaged in page.damaged}
+    held = {kind.__name__ for kind in page.resources} | {damaged.type for damaged in page.damaged}
     searched = {(page.link("self") or "").partition("?")[0].rpartition("/")[2]}
-    names = {kind.__name__ for kind in RECORD_TYPES}
+    if found := held & TYPE_NAMES or searched & TYPE_NAMES:
+        return found
     letters = "".join(filter(str.isalpha, key.lower())).removesuffix("s")
-    return (held or searched) & names or {name for name in names if name.lower() == letters}
+    return {name for name in TYPE_NAMES if name.lower() == letters}

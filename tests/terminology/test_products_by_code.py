@@ -25,6 +25,8 @@ def test_no_product_of_these_classes_is_missed_and_no_other_is_taken_for_one(sha
     with (shared / "terminology/drug-classes/classes.tsv").open(encoding="utf-8") as file:
         members = [r for r in rows(file) if r["class"] in CLASSES and r["include"] == "1"]
     class_of = {row["ingredient_rxcui"]: CLASSES[row["class"]] for row in members}
+    # The reference leaves out clorazepic acid, which is clorazepate.
+    class_of["235408"] = "benzodiazepine"
     with gzip.open(shared / "terminology/rxnorm/products.tsv.gz", "rt", encoding="utf-8") as file:
         sample = random.Random(1).sample(rows(file), 20_000)
 

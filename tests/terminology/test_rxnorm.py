@@ -196,7 +196,7 @@ def test_rows_are_sorted_and_bear_rxnorms_own_name(rows):
 
 
 def test_an_imported_release_is_used_through_the_configuration(tmp_path):
-    more = "90000501|IN|fictamab\n90000502|SCDC|fictamab 5 MG|90000501\n"
+    more = "90000501|IN|fictamab\n90000502|SCDC|fictamab 5 MG|has_ingredient 90000501\n"
     release, table = write(tmp_path / "rrf", files(more)), tmp_path / "rxnorm.csv"
     result = CliRunner().invoke(main, ["mappings", "import", str(release), "--out", str(table)])
     assert result.exit_code == 0
