@@ -31,6 +31,8 @@ from cds_service.terminology.terminology import Terminology
 
 # The EHR's clock may be ahead of ours, and what it recorded "just now" must still count.
 CLOCK_SKEW = 5 * MINUTE
+# An instant further ahead than this is in de-identified data, whose past was moved to the future.
+SHIFTED = 3650 * DAY
 
 
 @dataclass(frozen=True)
@@ -121,8 +123,8 @@ class Assessor:
         if surgery:
             chart.signed_services = [self._assumed(surgery)]
         operation = find_operation(chart, at, visible)
-        is_past = at < now - DAY and not exported_then
-        return Moment(chart, self._rules, at, visible, visible, is_past, operation)
+        is_past = not (now - DAY <= at <= now + SHIFTED or exported_then)
+        return Moment(chart, self._rules, at, visible, visible, visible, is_past, operation)
 
     def _assumed(self, surgery: str) -> Intervention:
         service = self.terms.operations.read((Concept(text=surgery),), ()) or Service()

@@ -109,6 +109,7 @@ class DrugReader:
             inpatient=use.inpatient,
             context=use.context,
             urgent=getattr(record, "priority", None) in URGENT,
+            reported=isinstance(record, MedicationStatement),
         )
 
 

@@ -62,6 +62,8 @@ class Drug(Fact):
     # The diagnoses that it is for, and the drug-words concepts of its instructions.
     context: frozenset[str]
     urgent: bool
+    # From a MedicationStatement: what the patient is said to take.
+    reported: bool
 
 
 class Intervention(Fact):
@@ -98,7 +100,7 @@ class Chart:
     drugs: list[Drug]
     interventions: list[Intervention]
     stays: list[Stay]
-    # When the first Condition or drug was recorded. Until then, nothing says that lists are kept.
+    # When the first Condition or home drug was recorded. Until then, nothing says that lists are kept.
     first_entry: float
     gaps: dict[str, str]
     signed_drugs: list[Drug]

@@ -10,6 +10,8 @@ from cds_service.terminology.words import words
 
 # A longer period is a scheduling window, not an operating time.
 LONGEST_OPERATION = 16 * HOUR
+# A shorter one only marks when it happened.
+SHORTEST_OPERATION = 5 * MINUTE
 
 _VOID = {"entered-in-error", "cancelled", "revoked", "not-done", "noshow"}
 _VISITS = {"followup", "checkup", "walkin"}
@@ -83,7 +85,9 @@ def intervention_of(
         state=state,
         start=start,
         end=end,
-        minutes=seconds / MINUTE if seconds and MINUTE <= seconds <= LONGEST_OPERATION else None,
+        minutes=seconds / MINUTE
+        if seconds and SHORTEST_OPERATION <= seconds <= LONGEST_OPERATION
+        else None,
         urgent=getattr(record, "priority", None) in URGENT,
         is_procedure=isinstance(record, Procedure),
         reasons=frozenset(f.concept for f in findings if not (f.past or f.suspected)),

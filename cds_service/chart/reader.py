@@ -104,7 +104,9 @@ class _Reader:
     def drug_taken(self, record: MedicationRequest | MedicationStatement) -> list[Drug]:
         if (drug := self._drug(record)) is None or drug.state == "draft":
             return []
-        self.first_entry = min(self.first_entry, drug.recorded)
+        # A transfer has ward orders from the first hour, and still no history.
+        if not drug.inpatient:
+            self.first_entry = min(self.first_entry, drug.recorded)
         if not drug.product.identity and drug.state == "active":
             self.gaps.setdefault(type(record).__name__, "an entry names no drug")
         return [] if drug.product is NO_DRUG else [drug]

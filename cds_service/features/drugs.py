@@ -52,7 +52,7 @@ def _begun(moment: Moment) -> list[Drug]:
     return [
         drug
         for drug in moment.recorded_drugs
-        if drug.start <= moment.visible
+        if drug.start <= moment.known_until(drug)
         and drug.end >= moment.at
         and drug.state != "intended"
         and NOT_A_DRUG not in drug.product.classes

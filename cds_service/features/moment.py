@@ -43,6 +43,8 @@ class Moment:
     visible: float
     # Answers count up to here: after the operation, they may come late.
     answers_until: float
+    # Diagnoses and reported drugs count up to here: those of the operation's day came before it.
+    history_until: float
     # Statuses describe the present, so at an earlier instant they say less.
     is_past: bool
     operation: Operation | None
@@ -58,7 +60,9 @@ class Moment:
         if not (self.operation and self.operation.begun and self.operation.start < self.at):
             return self
         start = self.operation.start
-        return replace(self, at=start, visible=start, is_past=True)
+        by_day_only = self.rules.calendar.is_midnight(start)
+        history = min(start + DAY * by_day_only, self.visible)
+        return replace(self, at=start, visible=start, history_until=history, is_past=True)
 
     def model_input(self, name: str) -> Input:
         """The feature as the pre-operative models see it."""
@@ -72,13 +76,17 @@ class Moment:
         for kind in types:
             if why := self.chart.gaps.get(kind.__name__):
                 return f"{PARTS[kind.__name__]} could not be read whole: {why}"
-        if self.chart.first_entry > self.visible and not {Condition, *DRUGS}.isdisjoint(types):
-            return "the chart holds no diagnosis and no drug at all"
+        if self.chart.first_entry > self.history_until and not {Condition, *DRUGS}.isdisjoint(
+            types
+        ):
+            return "the chart holds no diagnosis and no home drug at all"
         return ""
 
     def diagnoses(self, *concepts: str) -> list[Diagnosis]:
         found = [d for concept in concepts for d in self.chart.diagnoses.get(concept, ())]
-        return [diagnosis for diagnosis in found if diagnosis.recorded <= self.visible]
+        # Delirium on the day of the operation is its outcome, not its history.
+        until = self.visible if "delirium" in concepts else self.history_until
+        return [diagnosis for diagnosis in found if diagnosis.recorded <= until]
 
     def readings(self, *concepts: str, within: float = NEVER) -> list[Reading]:
         since = self.at - within
@@ -99,7 +107,10 @@ class Moment:
 
     @cached_property
     def recorded_drugs(self) -> list[Drug]:
-        return [drug for drug in self.chart.drugs if drug.recorded <= self.visible]
+        return [drug for drug in self.chart.drugs if drug.recorded <= self.known_until(drug)]
+
+    def known_until(self, drug: Drug) -> float:
+        return self.history_until if drug.reported else self.visible
 
     def is_current(self, drug: Drug) -> bool | None:
         """Whether it is taken or still to be taken; None if the record cannot tell."""

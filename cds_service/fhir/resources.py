@@ -221,6 +221,15 @@ class Encounter(Record):
     period: Period | None = None
 
 
+class Section(Element, frozen=True):
+    code: Concept | None = None
+    empty_reason: Concept | None = None
+
+
+class Composition(Record):
+    section: tuple[Section, ...] = ()
+
+
 class Issue(Element, frozen=True):
     severity: str | None = None
     code: str | None = None
@@ -250,6 +259,7 @@ class Bundle(Resource):
 AnyResource = (
     Appointment
     | Bundle
+    | Composition
     | Condition
     | Encounter
     | Medication

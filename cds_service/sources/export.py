@@ -5,8 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cds_service.chart.records import Records, by_key
+from cds_service.fhir.datatypes import codes_of
 from cds_service.fhir.decode import Damaged, Page
-from cds_service.fhir.resources import RECORD_TYPES, TYPE_NAMES, Medication, Patient, Record
+from cds_service.fhir.resources import (
+    RECORD_TYPES,
+    TYPE_NAMES,
+    Composition,
+    Medication,
+    Patient,
+    Record,
+)
+
+_SECTIONS = {"11450-4": "Condition", "10160-0": "MedicationStatement"}
 
 # For each key that a reference may use, the patients that it can mean. No reference is "".
 Owners = dict[str, list[Records]]
@@ -69,6 +79,9 @@ class Export:
                 for records in owners if key else ():
                     records.gaps[kind.__name__] = "two patients in the files share this id"
         self._report(path, page, here)
+        for document in page.of(Composition):
+            for records in self._owners(document.owner, here):
+                records.gaps |= _left_out(document)
 
     def _report(self, path: Path, page: Page, here: Owners) -> None:
         in_file = [records for found in here.values() for records in found]
@@ -85,6 +98,16 @@ class Export:
             for name in _lists_touched(damaged, page):
                 for records in suspects:
                     records.gaps[name] = "an entry is malformed"
+
+
+def _left_out(document: Composition) -> dict[str, str]:
+    """A summary's section may be empty because nobody asked, which is not "none known"."""
+    return {
+        _SECTIONS[code]: "the document leaves that section out"
+        for section in document.section
+        if section.empty_reason and "nilknown" not in codes_of(section.empty_reason)
+        for code in codes_of(section.code) & _SECTIONS.keys()
+    }
 
 
 def _lists_touched(damaged: Damaged, page: Page) -> list[str]:

@@ -64,6 +64,8 @@ class Drugs:
         self._codes = DrugCodes(vocabulary.tables, release)
         self._routes = vocabulary.codes("route-codes")
         self._words = vocabulary.names("drug-words")
+        routes = vocabulary.tables.rows("route-names", "concept", "whole_text")
+        self._route_names = {words(text): form for form, text in routes}
         containers = vocabulary.tables.rows("drug-containers", "ingredients", "whole_text")
         self._containers = {words(text): what for what, text in containers}
         self._classes: dict[str, set[str]] = defaultdict(set)
@@ -168,6 +170,9 @@ class Drugs:
     def _forms(self, described: Description, routes: Description) -> set[str]:
         coded = {form for code in self._codes_of(routes) for form in self._routes.get(code, ())}
         said = self.context(" ".join(names_of(described + routes)))
+        # Abbreviations are safe only as a whole route: in a name, PR is prolonged release.
+        for route in routes:
+            said |= {self._route_names.get(words(text), "") for text in route.names + route.codes}
         return (coded | said) & {"oral", "systemic", "local"}
 
     def _unrecognised(self, described: Description, oral: bool | None) -> Product:

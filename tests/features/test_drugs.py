@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.assessing import feature, value
+from tests.support.assessing import assess, feature, value
 from tests.support.charts import (
     HIP,
     LORAZEPAM,
@@ -179,3 +179,32 @@ def test_oral_drugs_and_sedatives(records, oral, sedatives):
         oral,
         sedatives,
     )
+
+
+@pytest.mark.parametrize(("route", "count"), [("PO/NG", 1), ("IV", 0), ("SC", 0), ("IH", 0)])
+def test_a_route_given_as_a_bare_abbreviation(route, count):
+    assert (
+        value("oral_drug_count", drug("Morphine", **dosage(route=coded("urn:local", route))))
+        == count
+    )
+
+
+def test_in_date_shifted_data_a_stopped_order_was_current_within_its_period():
+    stopped = drug(
+        LORAZEPAM, status="stopped", authoredOn="2201-07-09", **valid("2201-07-09", "2201-07-10")
+    )
+    assert value("benzodiazepine", stopped, at="2201-07-09T18:00:00Z") is True
+
+
+def test_a_bare_infusion_order_is_not_an_unidentified_drug():
+    assert value("benzodiazepine", drug(("urn:local", "IV therapy"))) is False
+
+
+def test_ward_orders_alone_do_not_show_that_there_is_no_dementia():
+    assert assess(drug("Heparin", category=INPATIENT))["features"]["dementia"]["value"] is None
+
+
+@pytest.mark.parametrize(("reason", "count"), [("nilknown", 0), ("notasked", None)])
+def test_an_empty_section_of_a_summary(reason, count):
+    section = {"code": coded("http://loinc.org", "10160-0"), "emptyReason": coded("urn:x", reason)}
+    assert value("medication_count", resource("Composition", {}, {"section": [section]})) == count

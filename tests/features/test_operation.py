@@ -14,6 +14,7 @@ from tests.support.charts import (
     order,
     procedure,
     stated,
+    statement,
 )
 
 SURGICAL = [coded(SNOMED, "387713003")]
@@ -134,6 +135,7 @@ def test_an_appointment_that_only_says_surgery_takes_its_kind_from_the_undated_o
     ("records", "minutes"),
     [
         ([order(HIP)], None),
+        ([procedure(HIP, performedPeriod=period(ago(minutes=9), ago(minutes=8)))], None),
         ([order(HIP, occurrencePeriod=period(ahead(2), ahead(2, minutes=95)))], 95),
         ([order(HIP, occurrencePeriod=period(ahead(2), ahead(2, hours=17)))], None),
         ([order(HIP, occurrencePeriod=period(ahead(2)[:10], ahead(2)[:10]))], None),
@@ -230,3 +232,16 @@ def test_esc_class_and_cavity(what, risk, cavity):
         risk,
         cavity,
     )
+
+
+def test_with_only_the_operations_day_known_that_days_history_came_before_it():
+    day = ago(3)[:10]
+    morning = f"{day}T04:00:00Z"
+    features = assess(
+        procedure(HIP, performedDateTime=day),
+        condition("Hip fracture", recordedDate=morning),
+        condition("Delirium", "resolved", recordedDate=f"{day}T22:00:00Z"),
+        statement("Diazepam", dateAsserted=morning),
+    )["features"]
+    names = "hip_fracture", "benzodiazepine", "medication_count", "delirium_history"
+    assert [features[name]["value"] for name in names] == [True, True, 1, False]

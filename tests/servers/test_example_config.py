@@ -19,6 +19,7 @@ def test_it_loads_with_every_setting_switched_on(tmp_path):
     path = tmp_path / "config.toml"
     path.write_text(re.sub(r"(?m)^#(?=\S)", "", EXAMPLE.read_text()))
     (tmp_path / "site.csv").write_text("system,code,concept\nurn:example:local,D1,dementia\n")
+    (tmp_path / "rxnorm.csv").write_text("system,code,ingredients,form,name\n")
     for folder in ("models", "tables"):
         (tmp_path / folder).mkdir()
     settings = Assessor(config.load(path)).config

@@ -1,36 +1,23 @@
 """`demo --server`, against a real FHIR server and against one that holds junk."""
 
-import json
 import uuid
-from datetime import UTC, datetime
 
 import pytest
 import requests
 from werkzeug.wrappers import Response
 
-from cds_service.web.demo.fixtures import load
 from cds_service.web.demo.launch import serving
+from tests.servers.uploads import fixture_chart
 from tests.web.harness import Demo, actions, stub, topic
 
 
-def transact(server, entries):
-    bundle = {"resourceType": "Bundle", "type": "transaction", "entry": entries}
-    requests.post(server, json=bundle, timeout=120).raise_for_status()
-
-
 @pytest.fixture
-def ada(fhir_server):
+def ada(upload):
     """Ada Example on the server, under an id and a surname that nobody else there has."""
-    unique = uuid.uuid4().hex[:12]
-    [bundle] = [b for b in load(datetime.now(UTC)) if b["id"] == "ada-example"]
-    renamed = json.dumps(bundle).replace("ada-example", f"ada-{unique}")
-    renamed = renamed.replace('"Example"', f'"Example{unique}"')
-    held = [entry["resource"] for entry in json.loads(renamed)["entry"]]
-    by_url = {f"{resource['resourceType']}/{resource['id']}": resource for resource in held}
-    puts = [{"resource": r, "request": {"method": "PUT", "url": url}} for url, r in by_url.items()]
-    transact(fhir_server, puts)
-    yield held[0]
-    transact(fhir_server, [{"request": {"method": "DELETE", "url": url}} for url in by_url])
+    chart = fixture_chart("ada-example")
+    chart[0]["name"][0]["family"] += uuid.uuid4().hex[:12]
+    upload(chart)
+    return chart[0]
 
 
 @pytest.fixture
