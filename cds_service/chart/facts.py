@@ -100,7 +100,7 @@ class Chart:
     drugs: list[Drug]
     interventions: list[Intervention]
     stays: list[Stay]
-    # When the first Condition or home drug was recorded. Until then, nothing says that lists are kept.
+    # When the first Condition or home drug was recorded; until then no list is known to be kept.
     first_entry: float
     gaps: dict[str, str]
     signed_drugs: list[Drug]

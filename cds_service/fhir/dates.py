@@ -46,7 +46,7 @@ class Calendar:
 
     def show(self, instant: float) -> str:
         moment = datetime.fromtimestamp(instant, UTC).astimezone(self.zone)
-        clock = f", {moment:%H:%M %Z}" if moment.hour or moment.minute else ""
+        clock = f", {moment:%H:%M %Z}" if not self.is_midnight(instant) else ""
         return f"{moment.day} {moment:%b %Y}{clock}"
 
     def _seconds(self, text: str, absent: float, last: bool) -> float:
