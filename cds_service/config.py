@@ -46,10 +46,16 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
 def load(path: Path | None) -> Config:
     if path is None:
         return Config()
+    text = read_text(path)
     try:
-        config = msgspec.convert(tomllib.loads(read_text(path)), Config, strict=False)
+        settings = tomllib.loads(text)
+        _check_placement(settings)
+        config = msgspec.convert(settings, Config, strict=False)
         _check(config)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError, ValueError) as error:
+    except tomllib.TOMLDecodeError as error:
+        hint = "; write Windows paths with forward slashes" if ":\\" in text else ""
+        raise BadInput(f"{path}: {error}{hint}") from None
+    except (msgspec.ValidationError, ValueError) as error:
         raise BadInput(f"{path}: {error}") from None
 
     def beside(name: str | None) -> str | None:
@@ -67,6 +73,14 @@ def load(path: Path | None) -> Config:
         if place and not Path(place).exists():
             raise BadInput(f"{path}: {key} {place!r} does not exist")
     return config
+
+
+def _check_placement(settings: dict[str, object]) -> None:
+    """TOML puts a line under the last heading above it, which is easy to overlook."""
+    for heading, section in settings.items():
+        if isinstance(section, dict):
+            for key in section.keys() & set(Config.__struct_fields__):
+                raise ValueError(f"move {key} above the line [{heading}]")
 
 
 def _check(config: Config) -> None:

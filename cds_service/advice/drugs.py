@@ -79,14 +79,13 @@ def parkinsonism_card(situation: Situation) -> Card | None:
 
 
 def _parkinsonism(moment: Moment) -> str:
-    """The diagnosis in words. An unconfirmed one is reason enough to warn."""
+    """The diagnosis in words. An unconfirmed or disputed one is reason enough to warn."""
     parkinsonism = moment["parkinsonism"]
-    if parkinsonism.value is False:
-        return ""
     if found := sorted(
         (d.provisional or d.ended <= moment.at, d.concept) for d in moment.diagnoses(*_PARKINSONISM)
     ):
         doubtful, concept = found[0]
+        doubtful = doubtful or parkinsonism.value is False
         return f"{'may have' if doubtful else 'has'} {_PARKINSONISM[concept]}"
     if current_of_class(moment, "levodopa"):
         return "takes levodopa"

@@ -8,8 +8,8 @@ from cds_service.fhir.dates import DAY, NEVER
 from cds_service.fhir.resources import NO_ID, Condition
 
 RECENT_USE = 90 * DAY
-# In hospital these are given for procedures or seizures, not for sleep.
-_NOT_FOR_SLEEP = {"midazolam", "clobazam"}
+# In hospital these are given for procedures, seizures or withdrawal, not for sleep.
+_NOT_FOR_SLEEP = {"chlordiazepoxide", "clobazam", "clomethiazole", "clonazepam", "midazolam"}
 
 
 def may_remove(situation: Situation, drug: Drug, rule: DrugRule) -> bool:
@@ -30,8 +30,7 @@ def _is_only_for_sleep(situation: Situation, drug: Drug) -> bool:
         and drug.product.ingredients.isdisjoint(_NOT_FOR_SLEEP)
         and drug.product.oral is not False
         and not drug.urgent
-        and not situation.factors.would_lead_to("keeps_sedative", context)
-        and context.isdisjoint({"home", "premedication", "other_purpose"})
+        and context.isdisjoint({"home", "premedication", "other_purpose", "systemic"})
         and ("sleep" in context or "reason_given" not in context)
     )
 
@@ -41,7 +40,11 @@ def _has_reason_to_keep(situation: Situation) -> bool:
     orders = [*chart.interventions, *chart.signed_services]
     return (
         bool(situation.factors.leading_to("keeps_sedative"))
-        or any("comfort_care" in order.service.marks for order in orders)
+        or any("keeps_sedative" in order.service.marks for order in orders)
+        or any(
+            situation.factors.would_lead_to("keeps_sedative", drug.context)
+            for drug in [*situation.moment.recorded_drugs, *chart.signed_drugs]
+        )
         # Signed beside adrenaline, an antihistamine is for anaphylaxis.
         or any("epinephrine" in drug.product.ingredients for drug in chart.signed_drugs)
     )

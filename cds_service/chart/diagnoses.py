@@ -22,7 +22,8 @@ def is_void(condition: Condition) -> bool:
 
 def recorded_at(condition: Condition, calendar: Calendar, period_of: PeriodOfEncounter) -> float:
     """Billing codes are written at discharge, so an undated one counts from then."""
-    written = condition.recorded_date or condition.asserted_date or _onset(condition)
+    written = condition.recorded_date or condition.asserted_date or condition.date_recorded
+    written = written or _onset(condition)
     return calendar.start(written or _stay(condition, period_of).end)
 
 
@@ -49,7 +50,7 @@ def diagnoses_of(
             ended=_ended(condition, calendar),
             past=finding.past,
             provisional=provisional or finding.suspected,
-            encounter=condition.encounter.key if condition.encounter else "",
+            encounter=condition.visit,
         )
         for finding in findings
     ]
@@ -60,7 +61,7 @@ def _onset(condition: Condition) -> str | None:
 
 
 def _stay(condition: Condition, period_of: PeriodOfEncounter) -> Period:
-    return (condition.encounter and period_of(condition.encounter.key)) or _NO_PERIOD
+    return (condition.visit and period_of(condition.visit)) or _NO_PERIOD
 
 
 def _ended(condition: Condition, calendar: Calendar) -> float:
@@ -68,6 +69,7 @@ def _ended(condition: Condition, calendar: Calendar) -> float:
     if status & {"recurrence", "relapse"}:
         return NEVER
     period = condition.abatement_period or _NO_PERIOD
-    over = status & _OVER or condition.abatement_string or condition.abatement_age
+    undated = condition.abatement_string or condition.abatement_age or condition.abatement_boolean
+    over = status & _OVER or undated
     ended = condition.abatement_date_time or period.end or period.start
     return calendar.start(ended, ALWAYS if over else NEVER)

@@ -30,7 +30,12 @@ from cds_service.terminology.terminology import Terminology
 
 LONG_TERM = 28 * DAY
 
-_COURSE = re.compile(r"(?:\bfor|\bx|×)\s?(\d{1,3}) ?(day|week)s?\b", re.IGNORECASE)
+_COURSE = re.compile(
+    r"(?:\bfor|\bfür|\bx|×)\s?(\d{1,3}) ?(day|week|tag|woche)[sen]?\b"
+    r"(?!\s*(?:/|a |per |each |every |pro ))",
+    re.IGNORECASE,
+)
+_PURPOSE = re.compile(r"\b(?:for|prn|bei|für|gegen|wegen)\s+(?!bedarf)[^\W\d]", re.IGNORECASE)
 _VOID = {"entered-in-error", "cancelled", "not-taken"}
 _STATES: dict[str | None, DrugState] = {
     "draft": "draft",
@@ -139,7 +144,7 @@ def _use(
     texts = [notes] if isinstance(notes, str) else [note.text or "" for note in notes]
     texts += [dosage.text or "" for dosage in dosages] + names_of((*reasons, *asides))
     context = {finding.concept for c in reasons for finding in terms.diagnoses.read(c).findings}
-    if reasons:
+    if reasons or any(_PURPOSE.search(dosage.text or "") for dosage in dosages):
         context.add("reason_given")
     return _Use(
         product=terms.drugs.product(whole, parts, routes),

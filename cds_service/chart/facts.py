@@ -37,7 +37,7 @@ class Diagnosis(Fact):
 
 class Reading(Fact):
     concept: str
-    # None is the answer "cannot assess".
+    # None is the answer "cannot assess", or a screen's result that was not understood.
     value: float | None
     positive: bool
     time: float

@@ -31,6 +31,8 @@ def service_of(record: Planned, table: Operations) -> Service | None:
     """None for a void record, and for one of no interest to us."""
     if record.status in _VOID or getattr(record, "do_not_perform", False):
         return None
+    if isinstance(record, Procedure) and (record.not_done or record.not_performed):
+        return None
     service = table.read(*descriptions_of(record))
     return (
         None

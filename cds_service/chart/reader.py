@@ -140,7 +140,12 @@ class _Reader:
         admissions = [
             encounter
             for encounter in self._records.of(Encounter)
-            if isinstance(encounter.setting, Coding) and encounter.setting.code in inpatient_classes
+            if (setting := encounter.setting)
+            and (
+                setting.code in inpatient_classes
+                if isinstance(setting, Coding)
+                else setting == "inpatient"
+            )
         ]
         return self.each(admissions, self._stay)
 

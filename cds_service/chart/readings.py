@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cds_service.chart.facts import Reading
 from cds_service.fhir.dates import DAY, Calendar
 from cds_service.fhir.resources import Observation
-from cds_service.terminology.observations import Observations
+from cds_service.terminology.observations import Meaning, Observations
 from cds_service.terminology.values import CANNOT_ASSESS, Measure, Part, Values
 
 VOID = {"entered-in-error", "cancelled"}
@@ -38,7 +38,7 @@ def readings_of(observation: Observation, table: Observations, calendar: Calenda
             continue
         measure, usual_unit, stated, by_name = meaning
         value = table.values.read(measure, part, usual_unit)
-        if value is None and not (stated and cannot_assess(measure, part, table.values)):
+        if value is None and not _tells_something(meaning, part, table.values):
             continue
         positive = value is not None and value >= (measure.positive_from or 1)
         reading = Reading(
@@ -59,6 +59,14 @@ def readings_of(observation: Observation, table: Observations, calendar: Calenda
         if measure.concept == "asa_class" and table.values.is_emergency_asa(measure, part):
             found.append(replace(reading, concept=EMERGENCY))
     return found
+
+
+def _tells_something(meaning: Meaning, part: Part, values: Values) -> bool:
+    """A clinician's "cannot assess" does, and so does a screen that may have been positive."""
+    declined = cannot_assess(meaning.measure, part, values)
+    if meaning.measure.concept == "delirium_screen":
+        return not declined and bool(values.answer(meaning.measure, part))
+    return declined and meaning.stated
 
 
 def cannot_assess(measure: Measure, part: Part, values: Values) -> bool:

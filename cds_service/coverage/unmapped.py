@@ -15,12 +15,14 @@ from cds_service.fhir.resources import (
     Procedure,
     ServiceRequest,
 )
+from cds_service.terminology.diagnoses import SEDATIVE_CAUTION
 from cds_service.terminology.observations import Meaning
 from cds_service.terminology.systems import STANDARD
 from cds_service.terminology.terminology import Terminology
 from cds_service.terminology.values import Part
 from cds_service.terminology.words import Names
 
+ANSWER = "answer"
 DIAGNOSIS = "diagnosis"
 SERVICE = "order or procedure"
 
@@ -42,7 +44,8 @@ def tally(
     """One row per code, named as it most often is."""
     rows: dict[tuple[str, str], Unmapped] = {}
     for concept, count in concepts.most_common():
-        if terms.site.concepts(codes := terms.systems.codes(concept)) or not codes:
+        codes = terms.systems.codes(concept)
+        if not codes or (kind != ANSWER and terms.site.concepts(codes)):
             continue
         coding = next((c for c in concept.coding if c.code is not None), None)
         system, code = (coding.system or "", str(coding.code)) if coding else ("", concept.name)
@@ -57,7 +60,12 @@ def tally(
 def diagnoses(pages: Iterable[Page], terms: Terminology) -> list[Unmapped]:
     def suggest(concept: Concept) -> str:
         return min(
-            (f.concept for f in terms.diagnoses.read(concept).findings if not f.past), default=""
+            (
+                f.concept
+                for f in terms.diagnoses.read(concept).findings
+                if not f.past and f.concept != SEDATIVE_CAUTION
+            ),
+            default="",
         )
 
     found = Counter(c.code for page in pages for c in page.of(Condition) if c.code)
@@ -131,7 +139,7 @@ def unusable_values(
     rows = [
         row._replace(suggested=concept)
         for concept, counts in answers.items()
-        for row in tally("answer", counts, lambda _: "", terms)
+        for row in tally(ANSWER, counts, lambda _: "", terms)
     ]
     return causes, rows
 

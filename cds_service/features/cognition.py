@@ -54,14 +54,17 @@ def cognitive_impairment(moment: Moment) -> Input:
 
 @feature(*DIAGNOSES, measures=SCREENS + CAM_ITEMS, window=1, live=True)
 def delirium_now(moment: Moment) -> Input:
-    screens = _screens(moment, moment.window("delirium_now"))
+    window = moment.window("delirium_now")
+    screens = _screens(moment, window)
     if positive := [screen for screen in screens if screen.positive]:
         return known(True, positive)
     unread = moment.unread(Observation)
     # A negative screen outweighs only the diagnoses that were made before it.
     cleared = ALWAYS if unread else max((screen.latest for screen in screens), default=ALWAYS)
-    if diagnosed := [d for d in current_delirium(moment) if d.dated >= cleared]:
+    if diagnosed := [d for d in current_delirium(moment) if _made_by(moment, d) >= cleared]:
         return known(True, diagnosed)
+    if any(r.value is None for r in moment.readings("delirium_screen", within=window)):
+        return unknown("a screen's result was not understood")
     if screens and not unread:
         return known(False, screens)
     return unknown(unread or "no screen in the past day")
@@ -88,6 +91,11 @@ def current_delirium(moment: Moment) -> list[Diagnosis]:
             or any(d.encounter in stay.keys or ALWAYS < stay.start <= d.dated for stay in stays)
         )
     ]
+
+
+def _made_by(moment: Moment, diagnosis: Diagnosis) -> float:
+    made = max(diagnosis.dated, diagnosis.recorded)
+    return made + DAY if made > ALWAYS and moment.rules.calendar.is_midnight(made) else made
 
 
 def _screens(moment: Moment, within: float) -> list[Reading]:

@@ -135,11 +135,13 @@ class Moment:
             return derived
         # A later doubt, such as a new dementia drug, reopens a "no" but not a "yes".
         said_no = self.rules.measures[feature.name].scale == "yes_no" and reading.value == 0
-        if derived.as_of > reading.latest and (derived.value is not None or said_no):
+        answered = reading.time if said_no else reading.latest
+        if derived.as_of > answered and (derived.value is not None or said_no):
             return derived
         if reading.value is not None:
             return known(self._typed(reading), [reading])
-        if derived.value is not None:
+        # An empty list does not outweigh a clinician who could not tell.
+        if derived.value is not None and derived.evidence:
             return derived
         why = "answered: cannot assess"
         return Input(None, (reading.source,), why, at_least=derived.at_least, declined=True)

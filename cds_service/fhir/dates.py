@@ -14,7 +14,7 @@ NEVER = math.inf
 
 _SECONDS = {"s": 1, "min": MINUTE, "h": HOUR, "d": DAY, "wk": 7 * DAY, "mo": 30 * DAY}
 _SECONDS |= {"a": 365 * DAY, "minute": MINUTE, "hour": HOUR, "day": DAY, "week": 7 * DAY}
-_SECONDS |= {"month": 30 * DAY, "year": 365 * DAY}
+_SECONDS |= {"month": 30 * DAY, "year": 365 * DAY, "tag": DAY, "woche": 7 * DAY}
 _PARTIAL = re.compile(r"(\d{4})(?:-(\d\d))?")
 
 

@@ -66,6 +66,9 @@ class Condition(Record):
     encounter: Reference | None = None
     recorded_date: str | None = None
     asserted_date: str | None = None  # STU3
+    date_recorded: str | None = None  # DSTU2
+    context: Reference | None = None  # STU3
+    abatement_boolean: bool | None = None  # STU3
     onset_date_time: str | None = None
     onset_period: Period | None = None
     onset_string: str | None = None
@@ -74,6 +77,11 @@ class Condition(Record):
     abatement_period: Period | None = None
     abatement_string: str | None = None
     abatement_age: Quantity | None = None
+
+    @property
+    def visit(self) -> str:
+        encounter = self.encounter or self.context
+        return encounter.key if encounter else ""
 
 
 class Component(Element, frozen=True):
@@ -173,6 +181,8 @@ class Procedure(Record):
     category: Concepts | None = None
     performed_date_time: str | None = None
     performed_period: Period | None = None
+    not_done: bool | None = None  # STU3
+    not_performed: bool | None = None  # DSTU2
     based_on: tuple[Reference, ...] = ()
     reason_code: Concepts | None = None
 

@@ -23,6 +23,14 @@ _BEHIND_INPUT = {
 }
 # ICD-10-CM ends an injury's code in A, B or C only while it is being treated.
 _LATER_CARE = re.compile(r"(?:[stvwxy]\d|m8[04])\w{4,5}(?<=^.{6})[d-s]")
+# After a name, these only narrow it: "Dravet syndrome without status epilepticus".
+_DETAIL = re.compile(r"\s(?:without|not|ohne|nicht)\s", re.IGNORECASE)
+_ICD10_SHAPE = re.compile(r"[a-z]\d\d\.\w{1,4}")
+_GERMAN_MARK = re.compile(r"\d\s?([AVZ])(?:\s?[LRB])?$")
+
+# Any mention of these, even "seizure precautions", is reason not to take a sedative away.
+SEDATIVE_CAUTION = "sedative_caution"
+_KEEP_SEDATIVES = {"alcohol_dependence", "epilepsy", "sedative_dependence", "seizure"}
 
 
 class Finding(NamedTuple):
@@ -43,7 +51,7 @@ class Diagnoses:
         self._vocabulary = vocabulary
         self._codes = vocabulary.codes("diagnosis-codes")
         self.concepts = {concept for found in self._codes.values() for concept in found}
-        self.concepts.add("neurologic_disorder")
+        self.concepts |= {"neurologic_disorder", SEDATIVE_CAUTION}
         self.read = remembered(self._read)
 
     @cached_property
@@ -58,11 +66,25 @@ class Diagnoses:
         found = (
             self._of_codes(coded, concept.text or "") if coded else self._of_names(concept.names)
         )
+        found = found or ([] if coded else self._as_if_icd10(concept))
         findings = tuple(
             f._replace(past=f.past or "Z" in certainty, suspected=f.suspected or "V" in certainty)
             for f in found
         )
+        if any(self._names.find(text).keys() & _KEEP_SEDATIVES for text in concept.names):
+            findings += (Finding(SEDATIVE_CAUTION, by_name=True),)
         return Interpretation(findings, self._illegible(concept, bool(coded)))
+
+    def _as_if_icd10(self, concept: Concept) -> list[Finding]:
+        """A local code that looks like one of ICD-10 may well be one, so it rules out a "no"."""
+        systems = self._vocabulary.systems
+        local = [code for system, code in systems.codes(concept) if system not in STANDARD.values()]
+        codes = (systems.code("icd10cm", code) for code in local if _ICD10_SHAPE.fullmatch(code))
+        found = set[str]().union(*map(self._of_code, codes))
+        return [
+            Finding(name, "past" in found, suspected=True)
+            for name in sorted(found - {"past", "none"})
+        ]
 
     def _illegible(self, concept: Concept, recognised: bool) -> str:
         if placeholder(concept) == "no information":
@@ -74,7 +96,7 @@ class Diagnoses:
 
     def _of_codes(self, coded: set[str], text: str) -> list[Finding]:
         """The code stands, unless its own text takes it back: "rule out dementia"."""
-        doubted = self._names.find(text).keys() - {
+        doubted = self._names.find(_DETAIL.split(text)[0]).keys() - {
             finding.concept for finding in self._of_names([text]) if not finding.suspected
         }
         names = sorted(coded - {"past", "none"})
@@ -104,7 +126,8 @@ class Diagnoses:
 
 def _german_certainty(concept: Concept) -> set[object]:
     """ICD-10-GM marks a diagnosis as excluded (A), suspected (V) or past (Z)."""
-    return {
+    german = (str(c.code) for c in concept.coding if "icd-10-gm" in (c.system or ""))
+    return {mark[1] for code in german if (mark := _GERMAN_MARK.search(code))} | {
         extension.value_coding.code
         for coding in concept.coding
         for extension in coding.extension

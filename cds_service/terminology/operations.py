@@ -12,7 +12,7 @@ from cds_service.terminology.words import Names, fold
 
 MINOR_GROUPS = {"dental", "endoscopic", "eye", "skin"}
 MARKERS = {"emergency", "isolation", "keyhole", "not_operation", "off_pump", "on_pump", "open"}
-MARKERS |= {"comfort_care"}
+MARKERS |= {"keeps_sedative"}
 ORDER_PREFIX = "order:"
 
 # A site may name the input instead of the marker behind it.
@@ -20,12 +20,20 @@ _MARKER_OF = {"bypass": "on_pump", "open_cavity": "open", IGNORE: "not_operation
 # The fifth character of an ICD-10-PCS code.
 _PCS_APPROACH = {"0": "open", "3": "keyhole", "4": "keyhole", "7": "keyhole", "8": "keyhole"}
 
-# What follows these is the order's background, not the thing ordered.
+# From these to the end of the phrase is the order's background, not the thing ordered.
 _BACKGROUND = re.compile(
-    r"(?:^previous|\b(?:after|following|before|prior to|s/p|status post|history of|h/o|hx|no"
-    r"|not for|declined|zustand nach|z\. ?n\.))(?![a-z])"
+    r"(?:^previous|\b(?:after|following|before|prior to|s/p|status post|post(?![- ]?op)"
+    r"|history of|h/o|hx|no|not|keine?|discontinue|zustand nach|z\. ?n\.))(?![a-z])"
+    r".*?(?=[,;]|\s-\s|$)"
 )
-_SURGICAL_ENDING = re.compile(r"(?:ectomy|ektomie|(?<!angio)plasty|(?<!phleb)otomy|rrhaphy|pexy)\b")
+_CALLED_OFF = re.compile(
+    r"\b(?:cancell?ed|declined|discontinued|not required|not needed|abgesagt)\b"
+)
+_OFF_PUMP = re.compile(r"\b(?:w/o|no) (?:pump|cpb|cardiopulmonary bypass)")
+_ADDITION = re.compile(r" (?:with|and|mit|und) ")
+_SURGICAL_ENDING = re.compile(
+    r"(?:ectomy|ektomie|(?<!angio)plasty|(?<!phleb)otomy|rrhaphy|pexy|[a-z]{6}-op)\b"
+)
 _REFERRAL = re.compile(r"\s*(?:refer|consult|uberweisung|konsil)")
 
 
@@ -104,10 +112,10 @@ class Operations:
         by_name = not kinds
         kinds = kinds or named.keys() & self.kinds.keys()
         if ruled_out or not (kinds or ("operation" in said and "isolation" not in said)):
-            marks = said & {"comfort_care", "isolation", "on_pump", *self._orders}
+            marks = said & {"keeps_sedative", "isolation", "on_pump", *self._orders}
             return Service(marks=frozenset(marks), by_name=not coded) if marks else None
         best = max(kinds, key=lambda k: (self.kinds[k].weight, named.get(k, 0), k), default="")
-        marks = said & MARKERS - {"not_operation", "isolation", "comfort_care"}
+        marks = said & MARKERS - {"not_operation", "isolation", "keeps_sedative"}
         average = self._vocabulary.site.cell("minutes", codes).replace(",", ".")
         return Service(
             True, self.kinds.get(best), frozenset(marks), by_name, float(average or 0) or None
@@ -129,10 +137,12 @@ class Operations:
         found: dict[str, int] = {}
         for concept in concepts:
             for text in concept.names:
-                ordered = _BACKGROUND.split(fold(text), maxsplit=1)[0]
+                if _CALLED_OFF.search(text := fold(text)):
+                    continue
+                ordered = _BACKGROUND.sub("", _OFF_PUMP.sub("off pump", text))
                 here = self._names.find(ordered)
                 # "Colectomy with ultrasound" is still a colectomy.
-                head = self._names.find(ordered.partition(" with ")[0])
+                head = self._names.find(_ADDITION.split(ordered)[0])
                 if "not_operation" not in head:
                     here.pop("not_operation", None)
                 if _SURGICAL_ENDING.search(ordered):

@@ -15,7 +15,7 @@ IGNORE = "ignore"
 
 _MONTH = "jan|feb|mar|mär|mrz|apr|may|mai|jun|jul|aug|sep|oct|okt|nov|dec|dez"
 _MANGLED = re.compile(
-    rf"\d[.,]\d+e\+\d+|(?:{_MONTH})[- ]\d+|\d+[-. ]+(?:{_MONTH})|\d\d?[/.]\d\d?[/.]\d{{4}}",
+    rf"\d[.,]\d+e\+\d+|\d+,\d+|(?:{_MONTH})[- ]\d+|\d+[-. ]+(?:{_MONTH})|\d\d?[/.]\d\d?[/.]\d{{4}}",
     re.IGNORECASE,
 )
 
@@ -57,7 +57,7 @@ class SiteCodes:
 
 def _filled_rows(paths: Iterable[Path]) -> Iterator[Row]:
     for path in paths:
-        for row in checked_rows(path, COLUMNS, OPTIONAL_COLUMNS):
+        for row in checked_rows(path, COLUMNS, (*OPTIONAL_COLUMNS, "kind")):
             cells = row.cells
             # A leading apostrophe is how a spreadsheet is told that a cell is text.
             cells["system"], cells["code"] = (cells[c].removeprefix("'") for c in COLUMNS[:2])
@@ -67,6 +67,8 @@ def _filled_rows(paths: Iterable[Path]) -> Iterator[Row]:
             for column in ("code", "concept"):
                 if not row[column]:
                     raise row.error(f"the {column} is empty")
+            if row["kind"] == "answer" and not row["value"] and row["concept"] != IGNORE:
+                raise row.error("an answer needs a value, such as yes, no or a number")
             if _MANGLED.fullmatch(row["code"]):
                 raise row.error(
                     f"a spreadsheet has turned the code into {row['code']!r}; "

@@ -81,7 +81,8 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        kind = "UTF-8" if path.suffix.lower() in (".toml", ".json") else "CSV UTF-8"
+        raise BadInput(f"{path}: not UTF-8 text; save it as {kind}") from None
 
 
 def read_table(

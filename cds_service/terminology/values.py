@@ -12,9 +12,15 @@ CANNOT_ASSESS = "cannot_assess"
 
 _FILLER = words("cam icu screen result test for to is qualifier value")
 _NUMBER = re.compile(r"([<>]=?|[≤≥])?\s*(\d{1,9}(?:\.\d+|,\d{1,2}(?!\d))?)(?![\d,.])\s*(.*)", re.S)
-_ASA = re.compile(r"(?<![a-z\d.])(iv|v|iii|ii|i|[1-5])(\s*-?\s*e\b)?(?![a-z\d]|\.\d)")
+_CLASS = r"(iv|v|iii|ii|i|[1-5])"
+_ASA = re.compile(
+    r"\W*(?:(?:asa|ps|class|klasse|grade|physical|status|american society of an\w+)\W*)*"
+    rf"{_CLASS}(?:\s*(?:[-–/]|or|to|bis)\s*{_CLASS})?(?P<emergency>[\s-]*e)?(?![a-z\d]|[-.]\s?\w\b[-.])"
+)
 _SIGN = re.compile(r"(?:cam(?:-icu)?)?\s*\(?([+-])(?:ve)?\)?")
 _ASIDE = re.compile(r"[(),;:=.]|\s[-–]\s")
+_HEADINGS = words("delirium delir")
+_LEADING_RESULT = re.compile(r"^\s*(positive?|negative?)\b")
 _ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
 
 Part = Observation | Component
@@ -87,8 +93,11 @@ class Values:
         """Yes, no or CANNOT_ASSESS, if the text or a part set off in it says just that."""
         if sign := _SIGN.fullmatch(fold(text).strip()):
             return "yes" if sign[1] == "+" else "no"
-        parts = [text, *_ASIDE.split(text[:LONGEST_TEXT])]
-        said = {self._words.get(words(part) - _FILLER) for part in parts} - {None}
+        if whole := self._words.get(words(text) - _FILLER):
+            return whole
+        # "Delirium" alone is a yes, but in "Delirium: no" it is only the heading.
+        parts = [*_ASIDE.split(text[:LONGEST_TEXT]), *_LEADING_RESULT.findall(fold(text))]
+        said = {self._words.get(words(part) - _FILLER - _HEADINGS) for part in parts} - {None}
         return CANNOT_ASSESS if CANNOT_ASSESS in said else said.pop() if len(said) == 1 else None
 
     def of_text(self, measure: Measure, text: str, usual_unit: str) -> float | None:
@@ -105,8 +114,8 @@ class Values:
     def is_emergency_asa(self, measure: Measure, part: Part) -> bool:
         """ASA marks an emergency with an E after the class."""
         texts = (part.value_codeable_concept or Concept()).names
-        found = (_ASA.search(fold(text)) for text in (*texts, self.answer(measure, part) or ""))
-        return any(match and match[2] for match in found)
+        found = (_ASA.match(fold(text)) for text in (*texts, self.answer(measure, part) or ""))
+        return any(match and match["emergency"] for match in found)
 
     def _own_answer(self, measure: Measure, text: str) -> str:
         return self._vocabulary.site.cell("value", [("", text.strip().lower())], measure.concept)
@@ -131,16 +140,17 @@ class Values:
 def _split_number(measure: Measure, text: str) -> tuple[float, str, str] | None:
     """The number in a text, the unit after it and the comparator before it."""
     text = fold(text).strip()
-    if measure.concept == "asa_class" and (first := _ASA.search(text)):
+    if measure.concept == "asa_class":
         # "II-III" takes the higher class.
-        second = _ASA.match(text[first.end() :].lstrip(" -–/"))
-        return max(float(_ROMAN.get(m[1], m[1])) for m in (first, second) if m), "", ""
+        classes = filter(None, asa.group(1, 2)) if (asa := _ASA.match(text)) else ()
+        highest = max((float(_ROMAN.get(name, name)) for name in classes), default=None)
+        return None if highest is None else (highest, "", "")
     if measure.concept == "frailty":
         text = text.removeprefix("cfs").strip()
     if not (match := _NUMBER.fullmatch(text)):
         return None
     out_of = re.match(r"/\s*(\d+)", match[3])
-    if out_of and float(out_of[1]) != measure.highest:
+    if (out_of and float(out_of[1]) != measure.highest) or re.match(r"[-–]\s*\d", match[3]):
         return None
     return float(match[2].replace(",", ".")), match[3], match[1] or ""
 

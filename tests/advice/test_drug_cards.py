@@ -118,6 +118,31 @@ def ended(days):
         (draft_drug(LORAZEPAM, reasonCode=[{"text": "Insomnia"}]), [], True),
         (draft_drug(LORAZEPAM, reasonReference=[{"display": "Catatonia"}]), [], False),
         (draft_drug(LORAZEPAM, priority="stat"), [], False),
+        *(
+            (draft_drug(LORAZEPAM, dosageInstruction=[{"text": text}]), [], True)
+            for text in ("at bedtime for sleep induction", "1 mg at night for 3 days")
+        ),
+        *(
+            (draft_drug(LORAZEPAM, dosageInstruction=[{"text": text}]), [], False)
+            for text in (
+                "bei Krampfanfällen",
+                "for EtOH w/d",
+                "PRN agitation",
+                "as at home",
+                "2 mg IV push",
+            )
+        ),
+        *(
+            (draft_drug(LORAZEPAM), [record], False)
+            for record in (
+                drug("Levetiracetam", reasonCode=[{"text": "Epilepsy"}]),
+                order("CIWA-Ar protocol"),
+                condition("Alcohol withdrawal?"),
+                condition("Seizure precautions"),
+            )
+        ),
+        (draft_drug("Clonazepam"), [], False),
+        (draft_drug("Diphenhydramine 25 mg gel cap"), [], True),
         (draft_drug(LORAZEPAM), [condition((ICD10CM, "F13.239"))], False),
         (draft_drug(LORAZEPAM), [stated("benzodiazepine", True)], False),
         (draft_drug(LORAZEPAM), [order("Referral to hospice")], False),
@@ -220,3 +245,8 @@ def test_a_drugs_name_stays_text(sign, name):
     assert " ".join(name.split()) in [part.content for part in parts if part.type == "text"]
     assert {part.type.split("_")[0] for part in parts} == {"text", "strong", "em"}
     assert card["summary"].startswith("Lorazepam can")
+
+
+def test_no_answer_suppresses_the_critical_card(sign):
+    cards = sign([draft_drug("Haloperidol")], condition(PARKINSON), stated("parkinsonism", False))
+    assert "may have" in cards["deliriumParkinsonism"]["summary"]

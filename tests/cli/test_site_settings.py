@@ -3,6 +3,8 @@ import pytest
 from cds_service.shipped import MAPPINGS
 from tests.support.charts import (
     HIP,
+    ahead,
+    appointment,
     bundle,
     coded,
     condition,
@@ -99,7 +101,12 @@ def test_a_site_can_change_a_rule_and_a_window(assess, write):
             "row 2: 'stone' is not a unit of weight",
         ),
         (TABLE.replace("concept", "meaning"), "no header row"),
-        (TABLE.replace("OP7", "Hüfte").encode("cp1252"), "save it as UTF-8"),
+        (TABLE.replace("OP7", "Hüfte").encode("cp1252"), "save it as CSV UTF-8"),
+        (TABLE.replace("OP7", '"290,4"'), "row 3: a spreadsheet has turned the code into"),
+        (
+            "system,code,concept,kind\nurn:x,2,delirium_screen,answer",
+            "row 2: an answer needs a value",
+        ),
     ],
 )
 def test_a_bad_site_table_is_named(run, write, table, message):
@@ -116,6 +123,8 @@ CLIENT = '[[clients]]\nissuer = "ehr"\njwks_file = "keys.json"\n'
     ("text", "message"),
     [
         ("timezone = ", "line 1"),
+        ('mappings = ["C:\\Users\\site.csv"]', "forward slashes"),
+        ('[code_systems]\nmappings = ["site.csv"]', "move mappings above"),
         ('time_zone = "UTC"', "time_zone"),
         ('timezone = "Berlin"', "unknown timezone"),
         ('models = ["surge_ahead"]', "did you mean 'surge-ahead'"),
@@ -175,3 +184,12 @@ def test_a_site_maps_its_own_category_to_operation(assess, write):
     chart = write("chart.json", bundle(patient(), order("Quux", category=[coded(LOCAL, "OR")])))
     assert assess(chart)[0]["operation"] is None
     assert assess(chart, "--config", write("site.toml", CONFIG))[0]["operation"]["kind"] is None
+
+
+def test_a_site_maps_its_own_appointment_type_to_operation(assess, write):
+    write("site.csv", f"system,code,concept\n{LOCAL},OR,operation")
+    booked = appointment("Quux", start=ahead(2), appointmentType=coded(LOCAL, "OR"))
+    (found,) = assess(
+        write("chart.json", bundle(patient(), booked)), "--config", write("site.toml", CONFIG)
+    )
+    assert found["operation"]["evidence"] == [f"Appointment/{booked['id']}"]

@@ -41,6 +41,38 @@ def cam_items(*answers):
             )
         ),
         ([observation(CAM, "1 - Negative")], False),
+        *(
+            ([observation(CAM, text)], True)
+            for text in ("Hypoactive delirium", "Positive RASS -1", "Delirium: yes")
+        ),
+        *(
+            ([observation(CAM, text)], False)
+            for text in ("Delirium: none", "Delirium (ruled out)", "Delir: nein")
+        ),
+        *(
+            ([observation(CAM, text)], None)
+            for text in ("Delirium, unlikely", "No, patient asleep")
+        ),
+        ([observation(CAM, False, when=ago(hours=20)), observation(CAM, "see note")], None),
+        (
+            [observation(CAM, False, when=ago(hours=20)), observation(CAM, "Unable to assess")],
+            False,
+        ),
+        ([observation("Nu-DESC", 1), observation((SNOMED, "1351995008"), 3)], False),
+        (
+            [
+                condition(DELIRIUM, recordedDate=ago(hours=1), onsetDateTime=ago(1)),
+                observation(CAM, False),
+            ],
+            True,
+        ),
+        (
+            [
+                condition(DELIRIUM, recordedDate=None, context={"reference": "Encounter/e"}),
+                admission(ago(12), id="e", **{"class": "inpatient"}),
+            ],
+            True,
+        ),
         ([observation(CAM, "No - unable to assess")], None),
         ([observation(CAM, interpretation=[{"coding": [{"code": "POS"}]}])], True),
         ([observation("Confusion Assessment Method-ICU (CAM-ICU)", "Positive")], True),
@@ -106,6 +138,8 @@ def test_delirium_history(records, expected):
         (observation((LOINC, "72106-8"), 24), True),
         (observation((LOINC, "72106-8"), "<25"), True),
         (observation((LOINC, "72233-0"), 0), True),
+        (observation((LOINC, "72233-0"), 3), False),
+        (observation((LOINC, "72106-8"), 25), False),
     ],
 )
 def test_cognitive_impairment(record, expected):
@@ -125,3 +159,8 @@ def test_subscores_come_from_a_total_only_when_it_is_30():
 def test_zero_is_a_value_and_an_impossible_score_is_not():
     answers = stated("moca_memory", 0), stated("moca_orientation", 7), stated("moca_fluency", False)
     assert subscores(*answers) == [0, None, 0]
+
+
+def test_subscores_hold_for_a_year():
+    answers = stated("moca_memory", 2, when=ago(364)), stated("moca_orientation", 5, when=ago(366))
+    assert subscores(*answers) == [2, None, None]

@@ -73,6 +73,42 @@ def german(certainty):
         ("V.a. Demenz", None),
         ("Suspected dementia, Alzheimer's type", None),
         ("Dementia vs delirium", None),
+        *(
+            (text, True)
+            for text in (
+                "Nicht näher bezeichnete Demenz",
+                "Alzheimer's dementia per daughter",
+                "Dementia cared for by wife",
+                "Dementia ?Alzheimer type",
+            )
+        ),
+        *(
+            (text, None)
+            for text in ("Advanced dementia high fall risk", "HTN, no CAD, dementia", "DD Demenz")
+        ),
+        *(
+            (text, False)
+            for text in (
+                "No stroke, dementia or delirium",
+                "Dementia risk",
+                "High risk dementia",
+                "Dementia is not present at this time",
+                "Dementia - no evidence",
+                "Neg for dementia",
+                "Dementia, risk of",
+                "Dementia evaluation",
+                "Mom had Alzheimer's",
+                "Demenz: keine",
+                "Demenz liegt nicht vor",
+                "Ausschl. Demenz",
+                "Demenz-Abklärung",
+                "Demenz der Schwester",
+            )
+        ),
+        ((GM, "F03", "Nicht näher bezeichnete Demenz"), True),
+        ((GM, "F03 A"), False),
+        ((GM, "F03V"), None),
+        (("urn:local", "F03.90", "Unsp dem w/o behav dist"), None),
         ("Dementia, probable Alzheimer's type", True),
         ("Advanced dementia with aspiration risk", True),
         ("Dementia - wife is caregiver", True),
@@ -116,6 +152,14 @@ def test_the_evidence_names_the_record_and_says_when_a_name_was_matched():
         ({"recordedDate": ahead(2)}, False),
         ({"recordedDate": ahead(minutes=2)}, True),
         ({"recordedDate": None}, True),
+        ({"recordedDate": None, "onsetDateTime": ago(2)}, True),
+        ({"recordedDate": None, "onsetDateTime": ahead(2)}, False),
+        ({"recordedDate": None, "assertedDate": ahead(2)}, False),
+        ({"recordedDate": None, "dateRecorded": ahead(2)}, False),
+        ({"subject": None, "patient": {"reference": "Patient/p1"}}, True),
+        ({"subject": {"display": "The only patient in the file"}}, True),
+        ({"asserter": {"reference": "Practitioner?identifier=urn:example|1"}}, True),
+        ({"code": None}, False),
         ({"recordedDate": "2020"}, True),
         ({"recordedDate": "2020-02-30"}, True),
         ({"category": "problem", "abatementDateTime": "9999-12-31"}, True),
@@ -289,6 +333,8 @@ def test_a_later_doubt_reopens_an_answer_of_no():
         ("Type 2 diabetes with neuropathy", 2),
         ("Diabetes mellitus ohne Komplikationen", 1),
         ("Prediabetes", 0),
+        ("Nicht-ST-Hebungsinfarkt", 1),
+        ("Nicht primär insulinabhängiger Diabetes mellitus", 1),
         ("Diabetes insipidus", 0),
     ],
 )
@@ -309,6 +355,7 @@ def test_multimorbidity_by_name(text, score):
         ("depression", condition((ICD10CM, "F33.1"), "remission"), True),
         ("depression", condition((ICD10CM, "F33.1"), "resolved"), False),
         ("depression", condition("ST depression"), False),
+        ("depression", condition((ICD10CM, "F33.1"), None, abatementBoolean=True), False),
     ],
 )
 def test_neurologic_disorder_and_depression(name, record, expected):
@@ -336,3 +383,22 @@ def test_the_dead_get_features_but_no_model_and_death_counts_from_its_date():
     dead, alive = assess(*chart), assess(*chart, at=ago(2))
     assert (dead["features"]["dementia"]["value"], dead["models"], dead["cards"]) == (True, [], [])
     assert alive["models"]
+
+
+def test_cannot_assess_outweighs_an_empty_list_but_not_a_diagnosis():
+    assert value("dementia", stated("dementia", "cannot assess")) is None
+    assert value("dementia", stated("dementia", "cannot assess"), condition(ALZHEIMER)) is True
+
+
+def test_a_no_dated_by_its_day_yields_to_that_days_diagnosis():
+    chart = (
+        stated("dementia", False, when="2026-03-02"),
+        condition(ALZHEIMER, recordedDate="2026-03-02T09:00:00Z"),
+    )
+    assert value("dementia", *chart, at="2026-03-03T09:00:00Z") is True
+
+
+@pytest.mark.parametrize("content", [{"data": "RGVtZW50aWE="}, {"url": "Binary/1"}])
+def test_a_note_is_passed_over_and_spoils_no_list(content):
+    note = {"resourceType": "DocumentReference", "content": [{"attachment": content}]}
+    assert value("dementia", note) is False

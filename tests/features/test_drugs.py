@@ -1,6 +1,11 @@
+import json
+
 import pytest
 
-from tests.support.assessing import assess, feature, value
+from cds_service.chart.records import Records
+from cds_service.fhir.decode import decode
+from cds_service.fhir.resources import Patient
+from tests.support.assessing import assess, default_assessor, feature, value
 from tests.support.charts import (
     HIP,
     LORAZEPAM,
@@ -8,6 +13,7 @@ from tests.support.charts import (
     ago,
     ahead,
     coded,
+    draft_drug,
     drug,
     order,
     resource,
@@ -69,6 +75,35 @@ def valid(start, end):
         ([drug("Amoxicillin", **dosage(text="500 mg three times a day for 7 days"))], 0),
         ([drug("Apixaban", **dosage(text="10 mg twice a day for 7 days, then 5 mg"))], 1),
         ([statement("No known medications")], 0),
+        ([drug("Warfarin", **dosage(text="5 mg x 5 days a week"))], 1),
+        *(
+            ([drug("Ibuprofen", **dosage(text=text))], 0)
+            for text in ("für 7 Tage", "p.r.n.", "b. Bed.")
+        ),
+        (
+            [
+                drug(
+                    "Metformin",
+                    **dosage(
+                        timing={"repeat": {"boundsPeriod": {"start": ago(90), "end": ago(2)}}}
+                    ),
+                )
+            ],
+            0,
+        ),
+        *(
+            (
+                [
+                    drug(
+                        "Metformin",
+                        **dosage(timing={"repeat": {"boundsDuration": {"value": n, "code": "wk"}}}),
+                    )
+                ],
+                count,
+            )
+            for n, count in ((3, 0), (4, 1))
+        ),
+        ([statement("Metformin", wasNotTaken=True)], 0),
         ([statement("No information about medications")], None),
         ([statement("Metformin", status="unknown")], 1),
         ([statement("Metformin", taken="n")], 0),
@@ -144,6 +179,21 @@ MEDICATION = resource("Medication", {"id": "m1", "subject": None, "code": coded(
             ],
             False,
         ),
+        ([drug(LORAZEPAM, **dosage(text="at bedtime for sleep induction"))], True),
+        ([drug(LORAZEPAM, note=[{"text": "Do not stop after surgery"}])], True),
+        (
+            [
+                drug(
+                    {
+                        "coding": [
+                            {"system": RXNORM, "code": str(code)}
+                            for code in (*range(90000001, 90000020), 197901)
+                        ]
+                    }
+                )
+            ],
+            True,
+        ),
         ([drug("Zolpidem 5 mg")], False),
         ([drug("Midazolam", **dosage(text="intra-operative"))], False),
         ([drug(LORAZEPAM, **dosage(text="in PACU for agitation"))], False),
@@ -208,3 +258,10 @@ def test_ward_orders_alone_do_not_show_that_there_is_no_dementia():
 def test_an_empty_section_of_a_summary(reason, count):
     section = {"code": coded("http://loinc.org", "10160-0"), "emptyReason": coded("urn:x", reason)}
     assert value("medication_count", resource("Composition", {}, {"section": [section]})) == count
+
+
+def test_an_active_sedative_and_one_being_signed_each_count_once():
+    records = Records(Patient(id="p1"), signing=decode(json.dumps(draft_drug(LORAZEPAM)).encode()))
+    for name in ("Zolpidem", "Ambien"):
+        records.add(decode(json.dumps(drug(name)).encode()))
+    assert default_assessor().assess(records, signing=True).features["sedative_count"].value == 2

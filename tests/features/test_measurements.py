@@ -1,5 +1,7 @@
 import pytest
 
+from cds_service.assess import Assessor
+from cds_service.config import Config
 from tests.support.assessing import assess, feature, value
 from tests.support.charts import (
     CREATININE,
@@ -48,6 +50,7 @@ def clearance(*records, sex="male"):
         (observation(CREATININE, valueQuantity={"value": "1.2", "unit": "MG/DL"}), 1.2),
         (observation(CREATININE, "1,2 mg/dl"), 1.2),
         (observation(CREATININE, "<0.5 mg/dL"), 0.5),
+        (observation((LOINC, "38483-4"), 1.2, "mg/dL"), 1.2),
         (observation(CREATININE, 88), None),
         (observation(CREATININE, 1.2), None),
         (observation(CREATININE, 88, "mg/dL"), None),
@@ -89,6 +92,18 @@ def test_a_result_is_invisible_until_it_is_issued():
         ("ASA IV E", 4),
         ("ASA class 2 - mild systemic disease", 2),
         ("II-III", 3),
+        ("II or III", 3),
+        ("ASA3", 3),
+        *(
+            (text, None)
+            for text in (
+                "not assessed, i.e. pending",
+                "s. Protokoll v. 12.3.",
+                "100 mg 1-0-0",
+                "1-0-0",
+                "i.e. pending",
+            )
+        ),
         ("ASA 2 (Mallampati III)", 2),
         ((SNOMED, "413497009"), 3),
         ({"text": "ASA II"}, 2),
@@ -120,6 +135,12 @@ MORSE = LOINC, "59460-6"
         ("crp", [observation((LOINC, "1988-5"), 12, "mg/L")], 1.2),
         ("crp", [observation((LOINC, "1988-5"), 12, "mg/dL")], 12),
         ("crp", [observation((LOINC, "1988-5"), 12)], None),
+        ("crp", [observation((LOINC, "1988-5"), 12, "mg/L", when=ago(91))], None),
+        *(
+            (name, [stated(name, number)], number)
+            for name, number in (("crp", 2), ("albumin", 3), ("bmi", 21))
+        ),
+        ("frailty", [observation((SNOMED, "763264000"), "4-6")], None),
         (
             "crp",
             [
@@ -182,3 +203,20 @@ def test_other_measurements(name, records, expected):
 )
 def test_observations_as_real_exports_write_them(fields, expected):
     assert value("albumin", observation((LOINC, "1751-7"), 3.5, "g/dL", **fields)) == expected
+
+
+@pytest.mark.parametrize(("days", "known"), [(364, True), (366, False)])
+def test_the_weight_for_the_clearance_holds_for_a_year(days, known):
+    chart = observation(CREATININE, 1, "mg/dL"), observation(WEIGHT, 72, "kg", when=ago(days))
+    assert (value("creatinine_clearance", *chart) is not None) is known
+
+
+@pytest.mark.parametrize(
+    ("zone", "age", "frailty"), [("Europe/Berlin", 70, 5), ("America/New_York", 69, None)]
+)
+def test_days_and_times_without_a_zone_are_the_sites(zone, age, frailty):
+    chart = patient(birthDate="1955-06-15"), stated("frailty", 5, when="2025-06-15T00:30:00")
+    features = assess(*chart, at="2025-06-14T23:00:00Z", assessor=Assessor(Config(timezone=zone)))[
+        "features"
+    ]
+    assert (features["age_years"]["value"], features["frailty"]["value"]) == (age, frailty)

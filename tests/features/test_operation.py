@@ -3,6 +3,7 @@ import pytest
 from tests.support.assessing import assess, feature, value
 from tests.support.charts import (
     ALZHEIMER,
+    CAM,
     HIP,
     SNOMED,
     ago,
@@ -10,7 +11,9 @@ from tests.support.charts import (
     appointment,
     coded,
     condition,
+    drug,
     hypertension,
+    observation,
     order,
     procedure,
     stated,
@@ -51,6 +54,22 @@ def period(start, end):
         ("Mobilise after hip replacement", None),
         ("Full blood count", None),
         ("NPO for surgery", None),
+        *(
+            (text, "hip_replacement")
+            for text in ("Z.n. Sturz, Hüft-TEP rechts", "S/P fall - total hip replacement")
+        ),
+        *((text, "colectomy") for text in ("Colectomy and X-ray", "Colectomy mit Sonographie")),
+        ("Wirbelsäulen-OP", "unknown"),
+        *(
+            (text, None)
+            for text in (
+                "Kontrolle nach Hüft-TEP",
+                "Keine Hüft-TEP",
+                "Post colectomy diet",
+                "Total hip replacement cancelled",
+                "Tracheostomy care",
+            )
+        ),
         ((*HIP, "Referral for hip replacement"), None),
         ("Revision of previous total hip arthroplasty", "hip_revision"),
         ("Colectomy with ultrasound", "colectomy"),
@@ -90,6 +109,7 @@ def test_the_category_tells_an_operation_from_other_orders():
         (procedure(HIP, performedDateTime=ago(8)), False),
         (procedure(HIP, performedDateTime=ago(1), status="not-done"), False),
         (procedure(HIP), False),
+        (procedure(HIP, performedDateTime=ago(1), notDone=True), False),
     ],
 )
 def test_which_records_are_the_operation(record, expected):
@@ -169,6 +189,8 @@ def test_the_performed_duration_is_not_known_during_the_operation():
         ("Off-pump CABG", False),
         ("CABG without cardiopulmonary bypass", False),
         ("TAVI", False),
+        ("CABG w/o CPB", False),
+        ("CABG x3, no pump", False),
         ("Surgery", None),
     ],
 )
@@ -218,6 +240,7 @@ PCS = "http://www.cms.gov/Medicare/Coding/ICD10"
         ("Open reduction and internal fixation of hip", 2, False),
         ("Colectomy", 2, None),
         ("Open colectomy", 2, True),
+        ("Colectomy, not laparoscopic", 2, None),
         ("Laparoscopic colectomy", 2, False),
         ("Laparoscopic converted to open colectomy", 2, True),
         ((PCS, "0DTF0ZZ"), 2, True),
@@ -245,3 +268,36 @@ def test_with_only_the_operations_day_known_that_days_history_came_before_it():
     )["features"]
     names = "hip_fracture", "benzodiazepine", "medication_count", "delirium_history"
     assert [features[name]["value"] for name in names] == [True, True, 1, False]
+
+
+@pytest.mark.parametrize(
+    "text", ["Contact isolation not required", "Discontinue contact isolation"]
+)
+def test_lifted_isolation_is_not_isolation(text):
+    assert value("isolation", order(HIP), order(text)) is None
+
+
+@pytest.mark.parametrize(("name", "expected"), [("bypass", False), ("isolation", None)])
+def test_an_answer_from_an_earlier_operation_is_not_carried_over(name, expected):
+    earlier = procedure("CABG", performedDateTime=ago(15)), stated(name, True, when=ago(15))
+    assert value(name, *earlier, order(HIP)) is expected
+
+
+def test_what_follows_the_start_of_the_operation_is_read_from_the_present_chart():
+    found = assess(
+        hypertension(),
+        procedure("Off-pump CABG", performedDateTime=ago(2)),
+        procedure((SNOMED, "63697000"), performedDateTime=ago(1.95)),
+        order("Contact precautions", authoredOn=ago(1)),
+        drug("Lorazepam", authoredOn=ago(1)),
+        observation(CAM, True),
+    )
+    names = "bypass", "isolation", "delirium_now", "benzodiazepine"
+    assert [found["features"][name]["value"] for name in names] == [True, True, True, False]
+    assert "**Drugs to review:** lorazepam" in found["cards"][0]["detail"]
+
+
+def test_an_order_in_an_older_version_leaves_the_orders_in_doubt():
+    found = assess(order(HIP, resourceType="ProcedureRequest"))
+    assert list(found["unread"]) == ["ServiceRequest"]
+    assert "could not be read" in found["not_applied"]["surge-ahead"]

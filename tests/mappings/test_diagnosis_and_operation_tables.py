@@ -69,7 +69,7 @@ GROUPS = {
 }
 CODE_MARKERS = {"operation", "on_pump", "not_operation", "isolation"}
 NAME_MARKERS = CODE_MARKERS | {"none", "off_pump", "keyhole", "open", "emergency"}
-NAME_MARKERS |= {"comfort_care", "order:daily_screening", "order:dietitian", "order:drug_review"}
+NAME_MARKERS |= {"keeps_sedative", "order:daily_screening", "order:dietitian", "order:drug_review"}
 NAME_MARKERS |= {"order:geriatric_assessment", "order:physiotherapy"}
 
 ICD10 = r"[A-Z]\d\d(\.[0-9A-Z]{1,4})?"
