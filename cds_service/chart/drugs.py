@@ -168,5 +168,5 @@ def _length_in_words(dosages: tuple[Dosage, ...]) -> float:
 def _as_needed(dosage: Dosage, terms: Terminology) -> bool:
     if dosage.as_needed_boolean is not None:
         return dosage.as_needed_boolean
-    said = terms.drugs.context(dosage.text) if dosage.text else set()
+    said = terms.drugs.context(dosage.text) if dosage.text else ()
     return bool(dosage.as_needed_codeable_concept) or "as_needed" in said

@@ -74,6 +74,7 @@ class Drugs:
             self._classes[name].add(name)
         self.classes = set().union(*self._classes.values())
         self.product = remembered(self._product)
+        self.context = remembered(self._context)
 
     @cached_property
     def _names(self) -> Names:
@@ -87,8 +88,8 @@ class Drugs:
     def classes_of(self, ingredient: str) -> set[str]:
         return self._classes.get(ingredient, set())
 
-    def context(self, text: str) -> set[str]:
-        return set(self._words.find(text))
+    def _context(self, text: str) -> frozenset[str]:
+        return frozenset(self._words.find(text))
 
     def by_code(self, description: Description) -> tuple[set[str], set[str]]:
         """The ingredients and forms that its codes give."""
