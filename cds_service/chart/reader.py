@@ -39,7 +39,7 @@ _UNCLOSED_STAY = 30 * DAY
 def read_chart(
     records: Records, terms: Terminology, zone: tzinfo | None, inpatient_classes: Collection[str]
 ) -> Chart:
-    reader = _Reader(records, terms, zone)
+    reader = _Reader(records, terms, zone, inpatient_classes)
     signing, patient = records.signing, records.patient
     born = None
     with suppress(BadDate):
@@ -61,7 +61,7 @@ def read_chart(
         + reader.each(records.of(MedicationStatement), reader.drug_taken),
         # A draft in the chart is not yet an order; one that is being signed is in `signing`.
         interventions=reader.each([s for s in services if s.status != "draft"], reader.services),
-        stays=reader.stays(inpatient_classes),
+        stays=reader.stays,
         signed_drugs=reader.each(signing.of(MedicationRequest), reader.drug_signed, SIGNING),
         signed_services=reader.each(signing.of(ServiceRequest), reader.services, SIGNING),
         first_entry=reader.first_entry,
@@ -70,13 +70,21 @@ def read_chart(
 
 
 class _Reader:
-    def __init__(self, records: Records, terms: Terminology, zone: tzinfo | None) -> None:
+    def __init__(
+        self,
+        records: Records,
+        terms: Terminology,
+        zone: tzinfo | None,
+        inpatient_classes: Collection[str],
+    ) -> None:
         self._records = records
         self._terms = terms
         self._calendar = Calendar(zone)
         self._drugs = drugs.DrugReader(records.medications, terms, self._calendar)
         self.gaps = dict(records.gaps)
         self.first_entry = NEVER
+        self.stays = self._stays(inpatient_classes)
+        self._stay_keys = {key for stay in self.stays for key in stay.keys}
 
     def each(self, records: Iterable[R], read: Callable[[R], list[T]], gap: str = "") -> list[T]:
         """A record with a bad date is read as undated, and its list is not whole."""
@@ -105,7 +113,8 @@ class _Reader:
         if (drug := self._drug(record)) is None or drug.state == "draft":
             return []
         # A transfer has ward orders from the first hour, and still no history.
-        if not drug.inpatient:
+        during = record.encounter if isinstance(record, MedicationRequest) else None
+        if not (drug.inpatient or (during and during.key in self._stay_keys)):
             self.first_entry = min(self.first_entry, drug.recorded)
         if not drug.product.identity and drug.state == "active":
             self.gaps.setdefault(type(record).__name__, "an entry names no drug")
@@ -136,7 +145,7 @@ class _Reader:
         found["delirium_screen"] += readings.screens_from_cam_items(found)
         return found
 
-    def stays(self, inpatient_classes: Collection[str]) -> list[Stay]:
+    def _stays(self, inpatient_classes: Collection[str]) -> list[Stay]:
         admissions = [
             encounter
             for encounter in self._records.of(Encounter)

@@ -160,6 +160,7 @@ class MedicationRequest(DrugRecord):
     authored_on: str | None = None
     dosage_instruction: tuple[Dosage, ...] = ()
     dispense_request: Dispense | None = None
+    encounter: Reference | None = None
     priority: str | None = None
 
 

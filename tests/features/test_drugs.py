@@ -10,6 +10,7 @@ from tests.support.charts import (
     HIP,
     LORAZEPAM,
     RXNORM,
+    admission,
     ago,
     ahead,
     coded,
@@ -251,7 +252,12 @@ def test_a_bare_infusion_order_is_not_an_unidentified_drug():
 
 
 def test_ward_orders_alone_do_not_show_that_there_is_no_dementia():
-    assert assess(drug("Heparin", category=INPATIENT))["features"]["dementia"]["value"] is None
+    on_the_ward = (
+        admission(ago(3), id="e1"),
+        drug("Heparin", encounter={"reference": "Encounter/e1"}),
+    )
+    for chart in (on_the_ward, [drug("Heparin", category=INPATIENT)]):
+        assert assess(*chart)["features"]["dementia"]["value"] is None
 
 
 @pytest.mark.parametrize(("reason", "count"), [("nilknown", 0), ("notasked", None)])
