@@ -116,8 +116,7 @@ def _review(situation: Situation) -> list[Suggestion]:
 
 def _culprit(situation: Situation, drug: Drug) -> str:
     """Of a combination, the ingredient to blame; not the painkiller beside it."""
-    wording = situation.wording
-    rules = {i: wording.rule_for(wording.drugs.classes_of(i)) for i in drug.product.ingredients}
+    rules = situation.wording.rules_of_parts(drug.product)
     return " + ".join(sorted(i for i, rule in rules.items() if rule and rule.triggers_card))
 
 

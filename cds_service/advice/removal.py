@@ -23,8 +23,8 @@ def may_remove(situation: Situation, drug: Drug, rule: DrugRule) -> bool:
 
 
 def _is_only_for_sleep(situation: Situation, drug: Drug) -> bool:
-    wording, context = situation.wording, drug.context
-    parts = [wording.rule_for(wording.drugs.classes_of(i)) for i in drug.product.ingredients]
+    context = drug.context
+    parts = situation.wording.rules_of_parts(drug.product).values()
     return (
         all(part and part.removable_if_new_to for part in parts)
         and drug.product.ingredients.isdisjoint(_NOT_FOR_SLEEP)

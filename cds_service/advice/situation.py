@@ -9,7 +9,7 @@ from cds_service.advice.text import listed
 from cds_service.features.moment import PARTS, Moment
 from cds_service.models.result import Result
 from cds_service.models.spec import Model
-from cds_service.terminology.drugs import Drugs
+from cds_service.terminology.drugs import Drugs, Product
 from cds_service.terminology.tables import Tables
 
 
@@ -61,6 +61,9 @@ class Wording:
 
     def rule_for(self, classes: Container[str]) -> DrugRule | None:
         return next((rule for rule in self.drug_rules if rule.drug_class in classes), None)
+
+    def rules_of_parts(self, product: Product) -> dict[str, DrugRule | None]:
+        return {name: self.rule_for(self.drugs.classes_of(name)) for name in product.ingredients}
 
 
 @dataclass(frozen=True)

@@ -30,10 +30,10 @@ def recorded_at(condition: Condition, calendar: Calendar, period_of: PeriodOfEnc
 def diagnoses_of(
     condition: Condition,
     findings: tuple[Finding, ...],
+    recorded: float,
     calendar: Calendar,
     period_of: PeriodOfEncounter,
 ) -> list[Diagnosis]:
-    recorded = recorded_at(condition, calendar, period_of)
     onset = _onset(condition)
     # The day on which a past event was written down does not date the event.
     undatable = condition.onset_string or condition.onset_age
@@ -45,7 +45,6 @@ def diagnoses_of(
             recorded=recorded,
             by_name=finding.by_name,
             concept=finding.concept,
-            name=condition.code.name if condition.code else "",
             dated=calendar.start(onset, ALWAYS if finding.past or undatable else diagnosed),
             ended=_ended(condition, calendar),
             past=finding.past,

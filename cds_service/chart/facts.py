@@ -25,7 +25,6 @@ class Fact(Struct, gc=False):
 
 class Diagnosis(Fact):
     concept: str
-    name: str
     # When it began or was diagnosed, if the record tells.
     dated: float
     ended: float

@@ -107,7 +107,9 @@ class _Reader:
         self.first_entry = min(self.first_entry, recorded)
         if not findings:
             return []
-        return diagnoses.diagnoses_of(condition, findings, self._calendar, self._period_of)
+        return diagnoses.diagnoses_of(
+            condition, findings, recorded, self._calendar, self._period_of
+        )
 
     def drug_taken(self, record: MedicationRequest | MedicationStatement) -> list[Drug]:
         if (drug := self._drug(record)) is None or drug.state == "draft":

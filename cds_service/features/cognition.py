@@ -94,8 +94,7 @@ def current_delirium(moment: Moment) -> list[Diagnosis]:
 
 
 def _made_by(moment: Moment, diagnosis: Diagnosis) -> float:
-    made = max(diagnosis.dated, diagnosis.recorded)
-    return made + DAY if made > ALWAYS and moment.rules.calendar.is_midnight(made) else made
+    return moment.rules.calendar.latest(max(diagnosis.dated, diagnosis.recorded))
 
 
 def _screens(moment: Moment, within: float) -> list[Reading]:

@@ -6,7 +6,7 @@ from cds_service.chart.facts import Drug
 from cds_service.features.inputs import Input, known, unknown
 from cds_service.features.moment import Moment
 from cds_service.features.registry import DRUGS, OPERATIONS, feature
-from cds_service.fhir.dates import DAY, NEVER
+from cds_service.fhir.dates import NEVER
 from cds_service.terminology.drugs import NOT_A_DRUG
 
 # "Resume after surgery" is said of a home drug, not of a post-operative one.
@@ -115,8 +115,5 @@ def _before(moment: Moment, drug: Drug) -> bool:
 def _starts_after(moment: Moment, drug: Drug) -> bool:
     if moment.operation is None:
         return False
-    start = moment.operation.start
-    # An operation known only by its day may begin at any hour of it; one that is late, later still.
-    if start < NEVER and moment.rules.calendar.is_midnight(start):
-        start += DAY
-    return drug.start > max(start, moment.visible)
+    # An operation that is late may begin later still.
+    return drug.start > max(moment.rules.calendar.latest(moment.operation.start), moment.visible)

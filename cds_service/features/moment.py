@@ -60,8 +60,7 @@ class Moment:
         if not (self.operation and self.operation.begun and self.operation.start < self.at):
             return self
         start = self.operation.start
-        by_day_only = self.rules.calendar.is_midnight(start)
-        history = min(start + DAY * by_day_only, self.visible)
+        history = min(self.rules.calendar.latest(start), self.visible)
         return replace(self, at=start, visible=start, history_until=history, is_past=True)
 
     def model_input(self, name: str) -> Input:

@@ -10,12 +10,11 @@ from cds_service.features.operation import UNDATED
 from cds_service.features.registry import OPERATIONS, feature
 from cds_service.fhir.dates import ALWAYS, DAY, NEVER
 
-_NO_OPERATION = "no operation is planned or recent"
-_UNKNOWN_KIND = "the kind of operation was not recognised"
+UNKNOWN_KIND = "the kind of operation was not recognised"
 
 
-def _no_operation(moment: Moment) -> Input:
-    return unknown(moment.unread(*OPERATIONS) or _NO_OPERATION)
+def no_operation(moment: Moment) -> Input:
+    return unknown(moment.unread(*OPERATIONS) or "no operation is planned or recent")
 
 
 def _marked(moment: Moment, mark: str) -> list[Intervention]:
@@ -26,7 +25,7 @@ def _marked(moment: Moment, mark: str) -> list[Intervention]:
 @feature(*OPERATIONS, live=True, per_operation=True)
 def surgery_minutes(moment: Moment) -> Input:
     if not (operation := moment.operation):
-        return _no_operation(moment)
+        return no_operation(moment)
     timed = [(record, record.minutes) for record in operation.records if record.minutes]
     for record, minutes in timed:
         if record.is_procedure and record.state == "done" and record.end <= moment.visible:
@@ -43,7 +42,7 @@ def surgery_minutes(moment: Moment) -> Input:
 @feature(*OPERATIONS, live=True, per_operation=True)
 def bypass(moment: Moment) -> Input:
     if not (operation := moment.operation):
-        return _no_operation(moment)
+        return no_operation(moment)
     pump = [
         record
         for record in _marked(moment, "on_pump")
@@ -54,7 +53,7 @@ def bypass(moment: Moment) -> Input:
     if pump:
         return known(True, pump)
     if operation.kind is None:
-        return unknown(_UNKNOWN_KIND, operation.records)
+        return unknown(UNKNOWN_KIND, operation.records)
     used = "no" if "off_pump" in operation.marks else operation.kind.bypass
     note = "assumed from the kind of operation" if used == "assumed" else ""
     # Any answer knows more than the kind of operation does.
@@ -77,9 +76,9 @@ def isolation(moment: Moment) -> Input:
 def surgical_risk(moment: Moment) -> Input:
     """The class of the European Society of Cardiology, 1 to 3."""
     if not (operation := moment.operation):
-        return _no_operation(moment)
+        return no_operation(moment)
     if operation.kind is None or operation.kind.esc_class is None:
-        return unknown("this operation has no ESC class" if operation.kind else _UNKNOWN_KIND)
+        return unknown("this operation has no ESC class" if operation.kind else UNKNOWN_KIND)
     return replace(known(operation.kind.esc_class, operation.records), as_of=ALWAYS)
 
 
@@ -87,9 +86,9 @@ def surgical_risk(moment: Moment) -> Input:
 def open_cavity(moment: Moment) -> Input:
     """Laparotomy or thoracotomy."""
     if not (operation := moment.operation):
-        return _no_operation(moment)
+        return no_operation(moment)
     if operation.kind is None:
-        return unknown(_UNKNOWN_KIND, operation.records)
+        return unknown(UNKNOWN_KIND, operation.records)
     # "Laparoscopic, converted to open" is open.
     approach = "yes" if "open" in operation.marks else "no" if "keyhole" in operation.marks else ""
     opened = "no" if operation.kind.open_cavity == "no" else approach or operation.kind.open_cavity

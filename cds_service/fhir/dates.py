@@ -41,12 +41,16 @@ class Calendar:
     def day(self, instant: float) -> date:
         return datetime.fromtimestamp(instant, self.zone).date()
 
-    def is_midnight(self, instant: float) -> bool:
+    def latest(self, instant: float) -> float:
+        """Midnight is how a date without a time was read, so it can mean any hour of that day."""
+        return instant + DAY if math.isfinite(instant) and self._is_midnight(instant) else instant
+
+    def _is_midnight(self, instant: float) -> bool:
         return self.day(instant) != self.day(instant - 1)
 
     def show(self, instant: float) -> str:
         moment = datetime.fromtimestamp(instant, UTC).astimezone(self.zone)
-        clock = f", {moment:%H:%M %Z}" if not self.is_midnight(instant) else ""
+        clock = f", {moment:%H:%M %Z}" if not self._is_midnight(instant) else ""
         return f"{moment.day} {moment:%b %Y}{clock}"
 
     def _seconds(self, text: str, absent: float, last: bool) -> float:

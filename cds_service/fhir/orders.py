@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 # Epic takes the ordering mode from this category, on a ServiceRequest too.
-_INPATIENT = {
+INPATIENT = {
     "system": "http://terminology.hl7.org/CodeSystem/medicationrequest-category",
     "code": "inpatient",
 }
@@ -17,7 +17,7 @@ def draft_service_request(
         "resourceType": "ServiceRequest",
         "status": "draft",
         "intent": "proposal",
-        "category": [{"coding": [_INPATIENT]}],
+        "category": [{"coding": [INPATIENT]}],
         "code": {"coding": list(codings), "text": name},
         "subject": {"reference": f"Patient/{patient}"},
         "note": [{"text": instructions}],

@@ -2,8 +2,7 @@
 
 from cds_service.features.cognition import LOW, VERY_LOW, totals_below
 from cds_service.features.moment import Moment
-from cds_service.features.registry import OPERATIONS
-from cds_service.features.surgery import is_emergency
+from cds_service.features.surgery import UNKNOWN_KIND, is_emergency, no_operation
 from cds_service.models.spec import Model
 
 
@@ -16,11 +15,11 @@ def why_not(model: Model, moment: Moment) -> str:
     if moment["delirium_now"].value:
         return "the patient may be delirious now"
     if operation is None:
-        return moment.unread(*OPERATIONS) or "no operation is planned or recent"
+        return no_operation(moment).why
     if before["delirium_now"].value:
         return "the patient was delirious just before the operation"
     if operation.kind is None:
-        return "the kind of operation was not recognised"
+        return UNKNOWN_KIND
     if operation.kind.minor:
         return "the model does not cover eye, endoscopic, dental or skin procedures"
     if age is None:

@@ -30,7 +30,7 @@ def is_within(url: str, base: str) -> bool:
 
 
 def is_same(url: str, base: str) -> bool:
-    return _split(url) is not None and _split(url) == _split(base)
+    return (parts := _split(url)) is not None and parts == _split(base)
 
 
 def is_web_address(url: str) -> bool:

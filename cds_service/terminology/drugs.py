@@ -96,16 +96,16 @@ class Drugs:
         codes = self._codes_of(description)
         if (own := self._vocabulary.site.concepts(codes)) and own & self.concepts:
             return own & self.concepts, set()
-        entries = [entry for code in codes if (entry := self._codes.find(code))]
-        ingredients = {part for joined, _ in entries for part in joined.split(" + ")}
-        if entries and all(code[0] == "atc" or not self._codes.find(code) for code in codes):
+        entries = {code: entry for code in codes if (entry := self._codes.find(code))}
+        ingredients = {part for joined, _ in entries.values() for part in joined.split(" + ")}
+        if {system for system, _ in entries} == {"atc"}:
             # ATC may give only a class, or one part of a combination. The name completes it.
             named = self.by_name(description)
             if ingredients <= named.union(*map(self.classes_of, named)):
                 ingredients = named
         # A code for a whole class adds nothing beside one that names its member.
         implied = {name for one in ingredients for name in self.classes_of(one) - {one}}
-        return ingredients - implied, {form for _, form in entries if form}
+        return ingredients - implied, {form for _, form in entries.values() if form}
 
     def by_name(self, description: Description) -> set[str]:
         """The ingredients of the first name that gives any; later ones may name its class."""
@@ -153,14 +153,13 @@ class Drugs:
     ) -> tuple[set[str], bool]:
         coded = [self.by_code(part)[0] for part in parts]
         found = [known or self.by_name(part) for known, part in zip(coded, parts, strict=True)]
-        if not (parts and all(coded)):
+        by_name = not (parts and all(coded))
+        if by_name:
             found.append(self.by_name(whole))
         ingredients = set().union(*found)
         # A mixture of saline and something unknown is not saline.
         complete = all(found[: len(parts)])
-        return self._active(ingredients) or (ingredients if complete else set()), not (
-            parts and all(coded)
-        )
+        return self._active(ingredients) or (ingredients if complete else set()), by_name
 
     def _active(self, ingredients: set[str]) -> set[str]:
         return {name for name in ingredients if NOT_A_DRUG not in self.classes_of(name)}

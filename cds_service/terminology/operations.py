@@ -85,8 +85,9 @@ class Operations:
             )
         }
         self._codes = vocabulary.codes("operation-codes", "kind")
-        self._orders = {ORDER_PREFIX + item for (item,) in tables.rows("bundle-items", "item")}
+        self._orders: set[str] = set()
         for item, code in tables.rows("bundle-items", "item", "snomed"):
+            self._orders.add(ORDER_PREFIX + item)
             self._codes[ORDER, item] = self._codes["snomed", code] = {ORDER_PREFIX + item}
         self.concepts = {*self.kinds, *MARKERS, *self._orders, "operation"}
         self.read = remembered(self._read)

@@ -8,6 +8,7 @@ from flask import Flask, Response, abort, request
 from markdown_it import MarkdownIt
 from werkzeug.exceptions import HTTPException
 
+from cds_service.fhir.decode import NOT_JSON
 from cds_service.web.demo import fhir_api
 from cds_service.web.demo.catalogue import CATALOGUE, Item, Kind, draft
 from cds_service.web.demo.cds_client import Exchange
@@ -133,7 +134,7 @@ def _body(shape: type[_Body]) -> _Body:
         abort(415, "Send application/json.")
     try:
         return msgspec.json.decode(request.get_data(), type=shape)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except NOT_JSON as error:
         abort(400, str(error))
 
 

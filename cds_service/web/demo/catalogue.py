@@ -4,6 +4,7 @@ import uuid
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
+from cds_service.fhir.orders import INPATIENT
 from cds_service.web.demo.records import Json
 
 Kind = Literal["operation", "drug"]
@@ -12,10 +13,6 @@ _SNOMED = "http://snomed.info/sct"
 _RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
 _SURGICAL = {"system": _SNOMED, "code": "387713003", "display": "Surgical procedure"}
 _ORAL = {"system": _SNOMED, "code": "26643006", "display": "Oral route"}
-_INPATIENT = {
-    "system": "http://terminology.hl7.org/CodeSystem/medicationrequest-category",
-    "code": "inpatient",
-}
 
 
 class Item(NamedTuple):
@@ -57,7 +54,7 @@ def draft(item: Item, patient: str) -> Json:
     else:
         order = {
             "resourceType": "MedicationRequest",
-            "category": [{"coding": [_INPATIENT]}],
+            "category": [{"coding": [INPATIENT]}],
             "medicationCodeableConcept": concept,
         }
     if item.directions:
