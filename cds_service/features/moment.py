@@ -13,6 +13,7 @@ from cds_service.fhir.resources import Condition, Record
 from cds_service.terminology.values import Measure
 
 PARTS = {
+    "Patient": "the patient's details",
     "Condition": "the problem list",
     "MedicationRequest": "the drug orders",
     "MedicationStatement": "the reported drugs",
