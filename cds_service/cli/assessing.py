@@ -67,8 +67,11 @@ def _from_server(assessor: Assessor, base: str, patients: Sequence[str]) -> Iter
             raise BadInput(f"--patient {patient!r}: give the bare id, as in 123 for Patient/123")
         server = Server(base.rstrip("/"), time.monotonic() + SERVER_SECONDS, token)
         try:
-            yield gather(patient, assessor.queries, {}, Page(), server)
+            records = gather(patient, assessor.queries, {}, Page(), server)
         except NoPatient as error:
             raise BadInput(f"{base}: cannot read Patient/{patient}: {error}") from None
         except WrongPatient:
             raise BadInput(f"{base}: answered Patient/{patient} with another patient") from None
+        if why := records.gaps.get("Patient", ""):
+            raise BadInput(f"{base}: cannot read Patient/{patient}: {why}")
+        yield records

@@ -17,7 +17,8 @@ def _split(url: str) -> tuple[tuple[str, str, int], list[str]] | None:
         origin = parts.scheme, parts.hostname or "", parts.port or _PORTS[parts.scheme]
     except (ValueError, KeyError):
         return None
-    path = unquote(parts.path).rstrip("/").split("/")
+    # Some servers take a backslash for a slash.
+    path = unquote(parts.path).replace("\\", "/").rstrip("/").split("/")
     plain = origin[1] and not _AMBIGUOUS.search(parts.netloc + parts.path)
     return (origin, path) if plain and not any(step.startswith("..") for step in path) else None
 

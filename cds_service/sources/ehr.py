@@ -1,33 +1,24 @@
 """One patient's records from an EHR: its prefetch first, then its FHIR server."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import partial
 
 from cds_service.chart.reader import SIGNING
 from cds_service.chart.records import Records, by_key
 from cds_service.fhir.decode import Page
-from cds_service.fhir.resources import (
-    DrugRecord,
-    Medication,
-    MedicationRequest,
-    MedicationStatement,
-    Patient,
-)
-from cds_service.sources.fetch import Fetcher
+from cds_service.fhir.resources import Medication, Patient
+from cds_service.sources.fetch import FHIR_ID, Fetcher, Reply, missing_medications
 from cds_service.sources.prefetch import Prefetched, sort_prefetch
 from cds_service.sources.queries import Query
 from cds_service.sources.search import Search
 from cds_service.sources.server import Server, Unreadable
 
-# Longer than FHIR allows, because Epic's are. Dots alone would climb the URL's path.
-FHIR_ID = re.compile(r"(?!\.+$)[A-Za-z0-9._\-]{1,256}")
-MOST_MEDICATION_READS = 500
-_DRUG_TYPES = MedicationRequest, MedicationStatement
+__all__ = ["FHIR_ID", "NoPatient", "WrongPatient", "gather"]
 
 
 class NoPatient(Exception):
-    """The Patient is neither prefetched nor obtainable."""
+    """The Patient is not prefetched, and there is no server or it has no such patient."""
 
 
 class WrongPatient(Exception):
@@ -47,11 +38,28 @@ def gather(
         if patient is None:
             raise NoPatient("it is not in prefetch, and there is no FHIR server that we may ask")
         return _assemble(patient, queries, given, signing)
-    with closing(Fetcher(server)) as fetcher:
-        patient = _fetch(fetcher, patient_id, patient, queries, given)
-        records = _assemble(patient, queries, given, signing)
-        _fetch_medications(fetcher, records)
-        return records
+    known = _assemble(patient or Patient(id=patient_id), queries, given, signing)
+    searches = [Search(query) for query in queries if query.type not in given.answered]
+    if known.gaps:
+        searches += [search for search in given.answered.values() if search.next_url]
+    medications = missing_medications(signing, known) + missing_medications(known, known)
+    if patient and not searches and not medications:
+        return known
+
+    with closing(Fetcher(server, known)) as fetcher:
+        if patient is None:
+            fetcher.read("Patient", patient_id, partial(_take_patient, known))
+        for search in searches:
+            given.answered[search.query.type] = search
+            fetcher.complete(search, patient_id)
+        fetcher.read_medications(medications)
+        fetcher.run()
+    given.pages += fetcher.pages
+    records = _assemble(known.patient, queries, given, signing)
+    records.medications = known.medications | records.medications
+    if why := known.gaps.get("Patient"):
+        records.gaps["Patient"] = why
+    return records
 
 
 def _the_patient(patients: list[Patient], patient_id: str) -> Patient | None:
@@ -61,29 +69,16 @@ def _the_patient(patients: list[Patient], patient_id: str) -> Patient | None:
     return found
 
 
-def _fetch(
-    fetcher: Fetcher,
-    patient_id: str,
-    patient: Patient | None,
-    queries: Sequence[Query],
-    given: Prefetched,
-) -> Patient:
-    coming = patient or fetcher.start_read("Patient", patient_id)
-    searches = [Search(query) for query in queries if query.type not in given.answered]
-    searches += [search for search in given.answered.values() if search.next_url]
-    running = [(s, len(s.pages), fetcher.start_search(s, patient_id)) for s in searches]
-    if not isinstance(coming, Patient):
-        try:
-            patient = _the_patient(fetcher.finish_read(coming).of(Patient), patient_id)
-        except Unreadable as error:
-            raise NoPatient(str(error)) from None
-    if patient is None:
-        raise NoPatient("the server's reply is not a readable Patient")
-    for search, had, future in running:
-        finished = fetcher.finish_search(search, future)
-        given.answered[search.query.type] = finished
-        given.pages += finished.pages[had:]
-    return patient
+def _take_patient(known: Records, reply: Reply) -> None:
+    """A server's failure is a gap and not an error, after which clients would show "all clear"."""
+    if isinstance(reply, Unreadable):
+        if reply.status in (404, 410):
+            raise NoPatient(str(reply))
+        known.gaps["Patient"] = str(reply)
+    elif patient := _the_patient(reply.of(Patient), known.patient.key):
+        known.patient = patient
+    else:
+        known.gaps["Patient"] = "the server's reply is not a readable Patient"
 
 
 def _assemble(
@@ -117,17 +112,3 @@ def _gap(query: Query, given: Prefetched, records: Records) -> str:
         return "an entry is malformed"
     found = records.of(query.kind)
     return "every entry is another patient's" if found and not any(map(records.owns, found)) else ""
-
-
-def _fetch_medications(fetcher: Fetcher, records: Records) -> None:
-    """Servers may ignore _include. A mixture's ingredients take a second round."""
-    drugs: list[DrugRecord] = [r for kind in _DRUG_TYPES for r in records.signing.of(kind)]
-    drugs += [r for kind in _DRUG_TYPES for r in records.of(kind) if records.owns(r)]
-    references = [drug.medication_reference for drug in drugs]
-    medications = records.medications
-    for _ in range(2):
-        keys = {r.key: None for r in references if r and "Medication/" in (r.reference or "")}
-        missing = [key for key in keys if key not in medications and FHIR_ID.fullmatch(key)]
-        for page in fetcher.read_all("Medication", missing[:MOST_MEDICATION_READS]):
-            medications |= by_key(page.of(Medication))
-        references = [i.item_reference for m in medications.values() for i in m.ingredient]

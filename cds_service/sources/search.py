@@ -33,12 +33,21 @@ class Search:
             return "only the first part was sent"
         if any(_withholds(issue) for page in self.pages for issue in issues(page)):
             return "the EHR says that part may be missing"
-        found = sum(len(page.of(self.query.kind)) + len(page.damaged) for page in self.pages)
-        if self.pages and found < (self.pages[0].total or 0) - len(
-            self.pages[0].of(OperationOutcome)
-        ):
-            return "fewer entries were sent than the EHR counted"
-        return ""
+        return "fewer entries were sent than the EHR counted" if self._is_short() else ""
+
+    def _is_short(self) -> bool:
+        """Some servers count warnings in `total`, but that looks just like a missing entry."""
+        pages, kind = self.pages, self.query.kind
+        if len(pages) == 1:
+            total, found = pages[0].total, len(pages[0].of(kind))
+        else:
+            # HAPI may give it on a later page only. Pages that overlap have skipped as much.
+            total = max((page.total or 0 for page in pages), default=0)
+            found = len({record.key or id(record) for page in pages for record in page.of(kind)})
+        if not total or found >= total:
+            return False
+        damaged = sum(d.type in (self.query.type, "") for page in pages for d in page.damaged)
+        return found + damaged < total
 
 
 def issues(page: Page) -> list[Issue]:

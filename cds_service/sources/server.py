@@ -1,120 +1,70 @@
 """Requests to one FHIR server, with one token, under one deadline."""
 
+import random
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
-from http.cookiejar import DefaultCookiePolicy
 from urllib.parse import quote, urljoin
-
-import requests
-import urllib3
-from requests.adapters import HTTPAdapter
 
 from cds_service.fhir.decode import NotFhir, Page, decode
 from cds_service.sources.addresses import is_within
-from cds_service.sources.search import OPTIONAL_TYPES, Search
+from cds_service.sources.queries import Query
+from cds_service.sources.transfer import (
+    LARGEST_REPLY,
+    OUTCOMES,
+    TOO_SLOW,
+    Allowance,
+    Unreadable,
+    get,
+)
 
-MOST_PAGES = 500
-LARGEST_REPLY = 64 * 2**20
-TOO_SLOW = "the server did not answer in time"
+__all__ = ["OUTCOMES", "TOO_SLOW", "Server", "Unreadable", "download"]
 
-# Without no-cache, HAPI repeats a search's result for a minute and misses what was just charted.
-_HEADERS = {"Accept": "application/fhir+json", "Cache-Control": "no-cache"}
-
-
-class Unreadable(Exception):
-    """The message is fit for a card: it holds no address, token or patient data."""
-
-    def __init__(self, why: str, status: int = 0) -> None:
-        super().__init__(why)
-        self.status = status
-
-
-@cache
-def _session() -> requests.Session:
-    session = requests.Session()
-    # Connections are shared between callers; cookies must not be.
-    session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, HTTPAdapter(pool_maxsize=64))
-    return session
+MOST_ATTEMPTS = 3
+MOST_REDIRECTS = 3
+_FIRST_PAUSE_SECONDS = 0.1
 
 
 def download(url: str, deadline: float, token: str | None = None) -> bytes:
-    def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
-        if token:
-            request.headers["Authorization"] = f"Bearer {token}"
-        return request
-
-    try:
-        with _session().get(
-            url,
-            headers=_HEADERS,
-            auth=authorise,
-            timeout=_time_left(deadline),
-            allow_redirects=False,
-            stream=True,
-        ) as reply:
-            if reply.status_code != 200:
-                raise Unreadable(f"the server answered {reply.status_code}", reply.status_code)
-            body = bytearray()
-            while chunk := reply.raw.read1(2**16, decode_content=True):
-                body += chunk
-                _time_left(deadline)
-                if len(body) > LARGEST_REPLY:
-                    raise Unreadable("the server's reply is too large")
-            return bytes(body)
-    except (requests.Timeout, urllib3.exceptions.TimeoutError):
-        raise Unreadable(TOO_SLOW) from None
-    except (requests.RequestException, urllib3.exceptions.HTTPError):
-        raise Unreadable("the connection to the server failed") from None
-
-
-def _time_left(deadline: float) -> float:
-    if (left := deadline - time.monotonic()) <= 0:
-        raise Unreadable(TOO_SLOW)
-    return left
+    """One attempt, on a new connection, that follows no redirect."""
+    return get(url, deadline, token, Allowance(LARGEST_REPLY), reuse=False)
 
 
 @dataclass(frozen=True)
 class Server:
+    """As one hook call sees it."""
+
     base: str
     # On the monotonic clock.
     deadline: float
     token: str | None = field(default=None, repr=False)
+    # Told how each attempt ended, as one of OUTCOMES, on the thread that made it.
+    observe: Callable[[str], None] | None = None
+    # If set, no request is made, and every read fails with this as its reason.
+    why_not: str = ""
+    allowance: Allowance = field(default_factory=Allowance)
 
     def read(self, type_name: str, key: str) -> Page:
         return self._get(f"{self.base}/{type_name}/{quote(key, safe='')}")
 
-    def complete(self, search: Search, patient: str) -> None:
-        """Run the search, or go on from its last page. What was read stays if the rest fails."""
+    def first_page(self, query: Query, patient: str) -> Page:
+        patient = quote(patient, safe="")
         try:
-            if not search.pages:
-                search.pages.append(self._first_page(search, quote(patient, safe="")))
-            seen: set[str] = set()
-            while link := search.next_url:
-                if link in seen or len(seen) >= MOST_PAGES:
-                    raise Unreadable("the server's pages do not end")
-                seen.add(link)
-                search.pages.append(self._bundle(self._own(link)))
-        except Unreadable as error:
-            absent = error.status == 404 and search.query.type in OPTIONAL_TYPES
-            search.failure = "" if absent and not search.pages else str(error)
-
-    def _first_page(self, search: Search, patient: str) -> Page:
-        try:
-            return self._bundle(f"{self.base}/{search.query.efficient(patient)}")
+            return self._bundle(f"{self.base}/{query.efficient(patient)}")
         except Unreadable as error:
             if error.status != 400:
                 raise
-        return self._bundle(f"{self.base}/{search.query.plain(patient)}")
+        return self._bundle(f"{self.base}/{query.plain(patient)}")
 
-    def _own(self, link: str) -> str:
+    def next_page(self, link: str) -> Page:
+        return self._bundle(self._own(f"{self.base}/", link, "the next page is on another server"))
+
+    def _own(self, start: str, link: str, otherwise: str) -> str:
         with suppress(ValueError):
-            if is_within(url := urljoin(f"{self.base}/", link), self.base):
+            if is_within(url := urljoin(start, link), self.base):
                 return url
-        raise Unreadable("the next page is on another server")
+        raise Unreadable(otherwise)
 
     def _bundle(self, url: str) -> Page:
         page = self._get(url)
@@ -123,7 +73,50 @@ class Server:
         return page
 
     def _get(self, url: str) -> Page:
+        for _ in range(1 + MOST_REDIRECTS):
+            try:
+                return self._retried(url)
+            except Unreadable as error:
+                if not error.location:
+                    raise
+                url = self._own(url, error.location, "the server redirects to another address")
+        raise Unreadable("the server's redirects do not end")
+
+    def _retried(self, url: str) -> Page:
+        reuse = True
+        for attempt in range(MOST_ATTEMPTS - 1):
+            start = time.monotonic()
+            try:
+                return self._attempt(url, reuse)
+            except Unreadable as error:
+                if error.retry_after is None:
+                    raise
+                jitter = random.uniform(0.5, 1) * _FIRST_PAUSE_SECONDS * 2**attempt
+                pause, now = error.retry_after + jitter, time.monotonic()
+                # The next attempt is taken to last as long as this one did.
+                if now + pause + (now - start) >= self.deadline:
+                    raise
+                # Where one pooled connection was stale, the others are too.
+                reuse = error.outcome != "connection"
+            time.sleep(pause)
+        return self._attempt(url, reuse)
+
+    def _attempt(self, url: str, reuse: bool) -> Page:
+        if self.why_not:
+            raise Unreadable(self.why_not)
+        if time.monotonic() >= self.deadline:
+            raise Unreadable(TOO_SLOW)
+        self.allowance.spend(0)
+        outcome = "invalid"
         try:
-            return decode(download(url, self.deadline, self.token))
+            page = decode(get(url, self.deadline, self.token, self.allowance, reuse))
+            outcome = "ok"
+            return page
         except NotFhir:
             raise Unreadable("the server's reply is not FHIR JSON") from None
+        except Unreadable as error:
+            outcome = error.outcome
+            raise
+        finally:
+            if self.observe:
+                self.observe(outcome)

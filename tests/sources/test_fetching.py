@@ -166,9 +166,7 @@ def test_a_medication_is_read_once_when_include_is_ignored(server, risk):
     assert server.paths.count("Medication/m1") == 1
 
 
-@pytest.mark.parametrize(
-    ("reply", "status"), [(404, 412), (bundle(), 412), (patient(id="p2"), 400)]
-)
+@pytest.mark.parametrize(("reply", "status"), [(404, 412), (410, 412), (patient(id="p2"), 400)])
 def test_without_the_right_patient_there_is_no_answer(ehr, server, reply, status):
     server.replies["Patient/p1"] = reply
     assert ehr.post(request_for(server)).status_code == status

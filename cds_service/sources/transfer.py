@@ -1,0 +1,169 @@
+"""One attempt at one GET: a body within the limits, or the reason why there is none."""
+
+import io
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from ssl import SSLCertVerificationError
+from urllib.parse import urlsplit
+
+from urllib3 import BaseHTTPResponse, HTTPResponse, Retry, exceptions
+
+from cds_service.sources.connections import DEADLINE, REUSE, BadSetting, pool_for, time_left
+
+LARGEST_REPLY = 64 * 2**20
+MOST_BYTES_PER_CALL = 256 * 2**20
+TOO_SLOW = "the server did not answer in time"
+# How an attempt can end. "invalid" is a reply that is not FHIR; "refused" is one past our limits.
+OUTCOMES = (
+    "ok",
+    "redirect",
+    "timeout",
+    "connection",
+    "401",
+    "403",
+    "429",
+    "4xx",
+    "5xx",
+    "invalid",
+    "refused",
+)
+
+# Without no-cache, HAPI repeats a search's result for a minute and misses what was just charted.
+_HEADERS = {
+    "Accept": "application/fhir+json",
+    "Accept-Encoding": "gzip, deflate",
+    "Cache-Control": "no-cache",
+    "User-Agent": "delirium-cds",
+}
+_PACKED = {"gzip", "x-gzip", "deflate"}
+_PASSING = {408, 429, 500, 502, 503, 504}
+_CHUNK = 2**16
+_DRAIN_SECONDS = 0.02
+
+
+class Unreadable(Exception):
+    """The message is fit for a card: it holds no address, token or patient data."""
+
+    def __init__(
+        self, why: str, status: int = 0, outcome: str = "invalid", retry_after: float | None = None
+    ) -> None:
+        super().__init__(why)
+        self.status, self.outcome = status, outcome
+        # The least wait before another attempt; None if none can help.
+        self.retry_after = retry_after
+        # Where a redirect points.
+        self.location = ""
+
+
+@dataclass
+class Allowance:
+    """The bytes that the replies of one call may still bring."""
+
+    left: float = MOST_BYTES_PER_CALL
+
+    def spend(self, size: int) -> None:
+        self.left -= size
+        if self.left < 0:
+            raise Unreadable("the chart is too large", outcome="refused")
+
+
+def get(url: str, deadline: float, token: str | None, allowance: Allowance, reuse: bool) -> bytes:
+    DEADLINE.set(deadline)
+    REUSE.set(reuse)
+    try:
+        reply = _send(url, token)
+        try:
+            if reply.status != 200:
+                _drain(reply, deadline)
+                raise _failure(reply)
+            return _body(reply, allowance)
+        finally:
+            # A reply that was read to its end has already given its connection back.
+            reply.close()
+            reply.release_conn()
+    except BadSetting as error:
+        raise Unreadable(str(error), outcome="connection") from None
+    except (exceptions.HTTPError, OSError, ValueError) as error:
+        # Their messages hold the URL or a header.
+        raise _broken(error, deadline) from None
+
+
+def _send(url: str, token: str | None) -> BaseHTTPResponse:
+    parts = urlsplit(url)
+    return pool_for(url).urlopen(
+        "GET",
+        (parts.path or "/") + (f"?{parts.query}" if parts.query else ""),
+        headers=_HEADERS | {"Authorization": f"Bearer {token}"} if token else _HEADERS,
+        timeout=time_left(),
+        retries=False,
+        redirect=False,
+        preload_content=False,
+        decode_content=False,
+    )
+
+
+def _body(reply: BaseHTTPResponse, allowance: Allowance) -> bytes:
+    _check_size(reply.length_remaining or 0)
+    body = b"".join(_chunks(reply, allowance))
+    encoding = reply.headers.get("Content-Encoding", "").lower()
+    if encoding not in _PACKED:
+        return body
+
+    def unpacked() -> HTTPResponse:
+        return HTTPResponse(io.BytesIO(body), {"Content-Encoding": encoding}, preload_content=False)
+
+    # First it is only measured, so that a bomb never fills memory.
+    allowance.spend(-len(body))
+    for _ in _chunks(unpacked(), allowance):
+        time_left()
+    return unpacked().read()
+
+
+def _chunks(reply: BaseHTTPResponse, allowance: Allowance) -> Iterator[bytes]:
+    size = 0
+    while chunk := reply.read1(_CHUNK):
+        size += len(chunk)
+        _check_size(size)
+        allowance.spend(len(chunk))
+        yield chunk
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_REPLY:
+        raise Unreadable("the server's reply is too large", outcome="refused")
+
+
+def _drain(reply: BaseHTTPResponse, deadline: float) -> None:
+    """Reading an error's body keeps the connection, which is worth a moment and no more."""
+    DEADLINE.set(min(deadline, time.monotonic() + _DRAIN_SECONDS))
+    with suppress(exceptions.HTTPError, Unreadable):
+        for _ in _chunks(reply, Allowance(_CHUNK)):
+            pass
+
+
+def _failure(reply: BaseHTTPResponse) -> Unreadable:
+    status = reply.status
+    error = Unreadable(f"the server answered {status}", status)
+    if location := reply.get_redirect_location():
+        error.outcome, error.location = "redirect", location
+    elif 400 <= status < 600:
+        error.outcome = str(status) if str(status) in OUTCOMES else f"{status // 100}xx"
+    if status in _PASSING:
+        error.retry_after = 0
+        with suppress(exceptions.InvalidHeader, ValueError, OverflowError):
+            error.retry_after = Retry().get_retry_after(reply) or 0
+    return error
+
+
+def _broken(error: Exception, deadline: float) -> Unreadable:
+    if time.monotonic() >= deadline or isinstance(error, exceptions.TimeoutError):
+        return Unreadable(TOO_SLOW, outcome="timeout")
+    if isinstance(error, exceptions.DecodeError):
+        return Unreadable("the server's reply cannot be decompressed")
+    if any(isinstance(cause, SSLCertVerificationError) for cause in error.args):
+        return Unreadable("the server's certificate is not trusted", outcome="connection")
+    if isinstance(error, ValueError):
+        return Unreadable("the address, the token or the reply's length is malformed")
+    return Unreadable("the connection to the server failed", outcome="connection", retry_after=0)
