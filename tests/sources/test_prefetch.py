@@ -37,6 +37,9 @@ def risk(ehr, **prefetch):
         bundle(outcome()),
         bundle(hypertension(), link=NEXT),
         bundle(hypertension(), total=2),
+        bundle(hypertension(), outcome("warning", "processing", "4122"), total=2),
+        bundle(outcome("information", "informational"), total=1),
+        bundle(hypertension(), drug("Ramipril", medicationCodeableConcept=7), total=2),
         bundle(hypertension(), outcome("warning", "processing", "4119")),
         bundle(hypertension(), outcome("information", "incomplete")),
         bundle(hypertension(), condition(ALZHEIMER, code="dementia")),
@@ -58,6 +61,7 @@ def test_a_problem_list_that_is_not_whole_never_says_no_dementia(ehr, conditions
         bundle(total=0),
         bundle(outcome("warning", "processing", "4101"), total=0),
         bundle(hypertension(), {"resourceType": "Provenance"}, total=1),
+        bundle(hypertension(), outcome("warning", "processing", "4122"), total=1),
     ],
 )
 def test_an_empty_or_plain_list_is_whole(ehr, conditions):
