@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from cds_service.advice.advisor import Advisor
+from cds_service.advice.advisor import Advisor, cards_for
 from cds_service.advice.cards import Card
-from cds_service.advice.situation import Prediction
+from cds_service.advice.situation import Prediction, Situation
 from cds_service.chart.facts import Intervention
 from cds_service.chart.reader import read_chart
 from cds_service.chart.records import Records
@@ -37,28 +37,54 @@ SHIFTED = 3650 * DAY
 
 @dataclass(frozen=True)
 class Assessment:
-    moment: Moment
-    features: dict[str, Input]
-    predictions: list[Prediction]
+    situation: Situation
     not_applied: dict[str, str]
     cards: list[Card]
 
+    @property
+    def moment(self) -> Moment:
+        return self.situation.moment
+
+    @property
+    def predictions(self) -> list[Prediction]:
+        return self.situation.predictions
+
+    @cached_property
+    def features(self) -> dict[str, Input]:
+        """Every input, used or not, as the models see it."""
+        return {name: self.moment.model_input(name) for name in sorted(FEATURES)}
+
     def to_json(self) -> dict[str, Any]:
-        operation = self.moment.operation
         return {
             "patient": self.moment.chart.patient,
             "at": iso(self.moment.at),
+            **self._account(self.features),
+            "cards": self.cards,
+        }
+
+    def findings(self) -> dict[str, Any]:
+        """All that the cards rest on: the inputs that were used, and the risk factors."""
+        now, before = self.moment, self.moment.before_operation
+        earlier = {} if before is now else {"before_operation": _to_json(before.used)}
+        return self._account(now.used) | earlier | {"factors": [*self.situation.factors.values()]}
+
+    def _account(self, inputs: dict[str, Input]) -> dict[str, Any]:
+        operation = self.moment.operation
+        return {
             "operation": operation
             and {
                 "kind": operation.kind and operation.kind.id,
                 "evidence": sorted({record.source for record in operation.records}),
             },
-            "features": {name: value.to_json() for name, value in self.features.items()},
+            "features": _to_json(inputs),
             "unread": self.moment.chart.gaps,
             "models": [prediction.result.to_json() for prediction in self.predictions],
             "not_applied": self.not_applied,
-            "cards": self.cards,
         }
+
+
+def _to_json(inputs: dict[str, Input]) -> dict[str, Any]:
+    return {name: value.to_json() for name, value in inputs.items()}
 
 
 class Assessor:
@@ -98,7 +124,6 @@ class Assessor:
         Statuses are taken to describe today, unless the records were `exported_then`.
         """
         moment = self._moment(records, at, surgery, exported_then)
-        features = {name: moment.model_input(name) for name in sorted(FEATURES)}
         predictions, not_applied = [], {}
         for name in self.config.models:
             if (model := self.models.get(name)) is None:
@@ -106,13 +131,14 @@ class Assessor:
             elif why := population.why_not(model.spec, moment):
                 not_applied[name] = why
             else:
-                result = model.score(features, population.circumstances(moment))
+                inputs = {term.input: moment.model_input(term.input) for term in model.spec.terms}
+                result = model.score(inputs, population.circumstances(moment))
                 predictions.append(
                     Prediction(model.spec, result, population.cautions(model.spec, moment))
                 )
         reasons = {name: why for name, why in not_applied.items() if name in self.models}
-        cards = self.advisor.cards(moment, predictions, reasons, signing)
-        return Assessment(moment, features, predictions, not_applied, cards)
+        situation = self.advisor.situation(moment, predictions, reasons, signing)
+        return Assessment(situation, not_applied, cards_for(situation))
 
     def _moment(
         self, records: Records, at: float | None, surgery: str | None, exported_then: bool

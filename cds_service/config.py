@@ -12,8 +12,12 @@ from msgspec.structs import replace
 from cds_service.errors import BadInput
 from cds_service.features.registry import FEATURES
 from cds_service.sources.addresses import is_web_address, why_unsafe
+from cds_service.store import SQLITE
 from cds_service.terminology.systems import STANDARD, plain
 from cds_service.terminology.tables import read_text, suggestion
+
+_POSTGRESQL = "postgresql://", "postgres://", "postgresql+psycopg://"
+_NO_FILE = "", ":memory:"
 
 
 class Client(Struct, frozen=True, forbid_unknown_fields=True):
@@ -23,6 +27,12 @@ class Client(Struct, frozen=True, forbid_unknown_fields=True):
     fhir_servers: tuple[str, ...] = ()
     # Accepted beside the exact URL called; Epic sites type theirs in.
     audiences: tuple[str, ...] = ()
+    # For an issuer that signs for many hospitals: the `tenant` that its tokens must name.
+    tenant: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.issuer} {self.tenant}" if self.tenant else self.issuer
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,7 +41,9 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     cors_origins: tuple[str, ...] = ()
     plain_http_hosts: tuple[str, ...] = ()
     deadline_seconds: Annotated[float, Meta(gt=0, le=120)] = 3
-    store: str | None = None
+    store: str = "sqlite:///delirium.db"
+    # At least as long as an override keeps a card quiet.
+    retention_days: Annotated[float, Meta(ge=3, le=36500)] = 365
     timezone: str | None = None
     models_dir: str | None = None
     models: tuple[str, ...] = ("surge-ahead",)
@@ -64,6 +76,7 @@ def load(path: Path | None) -> Config:
     config = replace(
         config,
         clients=tuple(replace(c, jwks_file=beside(c.jwks_file)) for c in config.clients),
+        store=_absolute(config.store, path.parent),
         models_dir=beside(config.models_dir),
         rxnorm=beside(config.rxnorm),
         tables_dir=beside(config.tables_dir),
@@ -75,6 +88,11 @@ def load(path: Path | None) -> Config:
     return config
 
 
+def _absolute(store: str, folder: Path) -> str:
+    file = store.removeprefix(SQLITE)
+    return store if file == store else f"{SQLITE}{(folder / file).absolute()}"
+
+
 def _check_placement(settings: dict[str, object]) -> None:
     """TOML puts a line under the last heading above it, which is easy to overlook."""
     for heading, section in settings.items():
@@ -84,6 +102,9 @@ def _check_placement(settings: dict[str, object]) -> None:
 
 
 def _check(config: Config) -> None:
+    is_file = config.store.startswith(SQLITE) and config.store[len(SQLITE) :] not in _NO_FILE
+    if not (is_file or config.store.startswith(_POSTGRESQL)):
+        raise ValueError("store: write sqlite:///FILE or postgresql://user@host/database")
     if config.timezone:
         try:
             ZoneInfo(config.timezone)
@@ -99,8 +120,8 @@ def _check(config: Config) -> None:
     for system in config.code_systems.values():
         if plain(system) not in STANDARD.values():
             raise ValueError(f"code_systems: {system!r} is not a standard system that we read")
-    if len({client.issuer for client in config.clients}) < len(config.clients):
-        raise ValueError("two clients have the same issuer")
+    if len({client.name for client in config.clients}) < len(config.clients):
+        raise ValueError("two clients have the same issuer, and no different tenant")
     for client in config.clients:
         if bool(client.jwks_file) == bool(client.jwks_url):
             raise ValueError(f"client {client.issuer!r} needs one of jwks_file and jwks_url")

@@ -3,7 +3,12 @@ import pytest
 from tests.support.needs import SHARED, need
 
 # As plugins they bring their fixtures, and their assertions explain themselves.
-pytest_plugins = ["tests.support.card_rules", "tests.support.ehr", "tests.support.servers"]
+pytest_plugins = [
+    "tests.support.card_rules",
+    "tests.support.ehr",
+    "tests.support.postgres",
+    "tests.support.servers",
+]
 
 
 @pytest.fixture(scope="session")

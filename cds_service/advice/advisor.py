@@ -19,27 +19,32 @@ class Advisor:
         bundles = BundleTable(tables, self._factors.names, terms.site)
         self.wording = Wording(tables, bundles, terms.drugs)
 
-    def cards(
+    def situation(
         self,
         moment: Moment,
         predictions: list[Prediction],
         not_applied: dict[str, str],
         signing: bool,
-    ) -> list[Card]:
-        if moment.chart.died <= moment.at:
-            return []
+    ) -> Situation:
         factors = self._factors.of(moment)
-        situation = Situation(moment, factors, predictions, not_applied, signing, self.wording)
-        main = present_card(situation) if moment["delirium_now"].value else risk_card(situation)
-        cards = [c for c in (parkinsonism_card(situation), main, drug_card(situation)) if c]
-        if unread := line("Could not be read", situation.unread):
-            for shown in cards:
-                shown.detail = f"{unread} The risk may be higher than shown.\n\n{shown.detail}"
-            # Admissions only help to date other facts, so their loss alone is worth no card.
-            matters = moment.chart.gaps.keys() - {"Encounter"}
-            if matters and not cards and factors.keys() & {"operation", "older", "age_unknown"}:
-                cards.append(_unassessed_card(moment, unread))
-        return cards
+        return Situation(moment, factors, predictions, not_applied, signing, self.wording)
+
+
+def cards_for(situation: Situation) -> list[Card]:
+    moment, factors = situation.moment, situation.factors
+    if moment.chart.died <= moment.at:
+        return []
+    main = present_card(situation) if moment["delirium_now"].value else risk_card(situation)
+    cards = [c for c in (parkinsonism_card(situation), main, drug_card(situation)) if c]
+    if moment.chart.gaps:
+        unread = line("Could not be read", situation.unread)
+        for shown in cards:
+            shown.detail = f"{unread} The risk may be higher than shown.\n\n{shown.detail}"
+        # Admissions only help to date other facts, so their loss alone is worth no card.
+        matters = moment.chart.gaps.keys() - {"Encounter"}
+        if matters and not cards and factors.keys() & {"operation", "older", "age_unknown"}:
+            cards.append(_unassessed_card(moment, unread))
+    return cards
 
 
 def _unassessed_card(moment: Moment, unread: str) -> Card:

@@ -52,6 +52,10 @@ class Card(Wire):
     extension: dict[str, Any] = {}
     uuid: str = ""
 
+    @property
+    def topic(self) -> str:
+        return self.source.topic.code
+
 
 def _reasons(**displays: str) -> tuple[Code, ...]:
     return tuple(Code("urn:delirium-cds:override", code, text) for code, text in displays.items())
@@ -78,7 +82,7 @@ _DRUG = (
 )
 
 # Epic ties overrides to the topic's code: letters and digits only, and never to change.
-_TOPICS = {
+TOPICS = {
     "deliriumPresent": ("Possible delirium", _CARE),
     "deliriumRisk": ("Delirium risk", _CARE),
     "deliriumDrug": ("Drug that can cause delirium", _DRUG),
@@ -98,7 +102,7 @@ def card(
     suggestions: Sequence[Suggestion] = (),
 ) -> Card:
     """The first of the summaries that fits is used."""
-    display, reasons = _TOPICS[topic]
+    display, reasons = TOPICS[topic]
     fitting = (summary for summary in summaries if len(summary) <= LONGEST_SUMMARY)
     return Card(
         summary=next(fitting, summaries[-1][: LONGEST_SUMMARY - 1] + "…"),

@@ -12,12 +12,8 @@ _PARKINSONISM = {"lewy_body": "Lewy body dementia", "parkinson_disease": "Parkin
 
 
 def drug_card(situation: Situation) -> Card | None:
-    drafts = [
-        (drug, rule)
-        for drug in situation.moment.chart.signed_drugs
-        if (rule := situation.wording.rule_for(drug.product.classes))
-    ]
-    triggers = [drug for drug, rule in drafts if rule.triggers_card and not is_intraoperative(drug)]
+    drafts = _drafts(situation)
+    triggers = _triggers(drafts)
     reasons = situation.factors.leading_to("at_risk") if triggers else []
     if not reasons:
         return None
@@ -27,7 +23,7 @@ def drug_card(situation: Situation) -> Card | None:
     suggestions = [_removal(drug) for drug in removable]
     if len(removable) < len(triggers):
         suggestions += _review(situation)
-    names = sorted({_culprit(situation, drug) for drug in triggers})
+    names = sorted({" + ".join(_culprits(situation, drug)) for drug in triggers})
     subjects = sentence(listed(names)), f"{len(names)} of these drugs"
     return card(
         "deliriumDrug",
@@ -48,6 +44,23 @@ def drug_card(situation: Situation) -> Card | None:
         ],
         suggestions,
     )
+
+
+def culprits(situation: Situation) -> list[str]:
+    """The ingredients that the drug card is about."""
+    return sorted({i for drug in _triggers(_drafts(situation)) for i in _culprits(situation, drug)})
+
+
+def _drafts(situation: Situation) -> list[tuple[Drug, DrugRule]]:
+    return [
+        (drug, rule)
+        for drug in situation.moment.chart.signed_drugs
+        if (rule := situation.wording.rule_for(drug.product.classes))
+    ]
+
+
+def _triggers(drafts: list[tuple[Drug, DrugRule]]) -> list[Drug]:
+    return [drug for drug, rule in drafts if rule.triggers_card and not is_intraoperative(drug)]
 
 
 def parkinsonism_card(situation: Situation) -> Card | None:
@@ -114,10 +127,10 @@ def _review(situation: Situation) -> list[Suggestion]:
     return situation.wording.bundles.offer("drug_review", situation.factors, situation.moment)
 
 
-def _culprit(situation: Situation, drug: Drug) -> str:
+def _culprits(situation: Situation, drug: Drug) -> list[str]:
     """Of a combination, the ingredient to blame; not the painkiller beside it."""
     rules = situation.wording.rules_of_parts(drug.product)
-    return " + ".join(sorted(i for i, rule in rules.items() if rule and rule.triggers_card))
+    return sorted(i for i, rule in rules.items() if rule and rule.triggers_card)
 
 
 def _name(drug: Drug) -> str:

@@ -10,6 +10,13 @@ from cds_service.errors import BadInput
 config_option = click.option(
     "--config", "config_file", type=click.Path(path_type=Path), help="The site's TOML file."
 )
+needed_config_option = click.option(
+    "--config",
+    "config_file",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="The site's TOML file.",
+)
 
 
 class _Commands(click.Group):
@@ -38,28 +45,88 @@ def demo(server: str | None, port: int) -> None:
 
 
 @main.command()
-@click.option(
-    "--config",
-    "config_file",
-    required=True,
-    type=click.Path(path_type=Path),
-    help="The site's TOML file.",
-)
+@needed_config_option
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
 @click.option("--workers", default=1, show_default=True, type=click.IntRange(1))
 def serve(config_file: Path, host: str, port: int, workers: int) -> None:
     """Answer an EHR's CDS Hooks calls."""
-    import logging
-
     from cds_service import config
-    from cds_service.hooks import app, serve
+    from cds_service.hooks import app, logs, serve
 
-    logging.basicConfig(format="[%(asctime)s] [%(process)d] [%(levelname)s] %(message)s")
-    settings = config.load(config_file)
-    if not settings.clients:
-        logging.warning("%s lists no clients, so every call will be refused", config_file)
-    serve.serve(app.create_app(settings), host, port, workers)
+    logs.configure()
+    serve.serve(app.create_app, config.load(config_file), host, port, workers)
+
+
+@main.command()
+@needed_config_option
+def doctor(config_file: Path) -> None:
+    """Check the configuration, keys, store and FHIR servers. Exits with 1 if any fails."""
+    from cds_service.cli.doctor import run
+
+    if not run(config_file):
+        raise SystemExit(1)
+
+
+@main.command()
+@config_option
+def prefetch(config_file: Path | None) -> None:
+    """Print the prefetch keys and queries, for an EHR where they are typed in."""
+    from cds_service import config
+    from cds_service.assess import Assessor
+    from cds_service.hooks.discovery import prefetch_templates
+
+    for key, query in prefetch_templates(Assessor(config.load(config_file)).queries).items():
+        click.echo(f"{key}\t{query}")
+
+
+@main.command()
+@config_option
+@click.option("--since", metavar="DATE", help="Only calls from then on.")
+@click.option("--until", metavar="DATE", help="Only calls before then.")
+@click.option("--client", metavar="ISSUER", help="Only this client's calls.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def report(**options: Any) -> None:
+    """Show cards per 100 calls, and acceptance and override reasons by topic."""
+    from cds_service.cli.stored import report
+
+    report(**options)
+
+
+@main.command()
+@click.argument("uuid", required=False)
+@click.option("--patient", metavar="ID", help="Every assessment of this patient instead.")
+@config_option
+def explain(**options: Any) -> None:
+    """Print the audit of the card with this UUID: inputs, evidence, versions and feedback."""
+    from cds_service.cli.stored import explain
+
+    explain(**options)
+
+
+@main.group()
+def store() -> None:
+    """The audit and the feedback."""
+
+
+@store.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@config_option
+def backup(file: Path, config_file: Path | None) -> None:
+    """Copy the store, as it is at one instant, to a new FILE. The service may be running."""
+    from cds_service.cli.stored import back_up
+
+    back_up(file, config_file)
+
+
+@store.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@config_option
+def restore(file: Path, config_file: Path | None) -> None:
+    """Fill an empty store from a backup."""
+    from cds_service.cli.stored import restore
+
+    restore(file, config_file)
 
 
 @main.command()

@@ -27,12 +27,12 @@ def read_export(paths: Sequence[Path]) -> Export:
     return export
 
 
-def instant_of(text: str | None, calendar: Calendar) -> float | None:
+def instant_of(text: str | None, calendar: Calendar, option: str = "--at") -> float | None:
     if text is None:
         return None
     instant = calendar.start(text) if len(text) >= len("2027-01-04") else ALWAYS
     if instant == ALWAYS:
-        raise BadInput(f"--at {text!r}: write an instant like 2027-01-04T09:00:00Z")
+        raise BadInput(f"{option} {text!r}: write an instant like 2027-01-04T09:00:00Z")
     return instant
 
 

@@ -49,12 +49,13 @@ class Moment:
     # Statuses describe the present, so at an earlier instant they say less.
     is_past: bool
     operation: Operation | None
-    _inputs: dict[str, Input] = field(default_factory=dict, init=False)
+    # The inputs that have been asked for.
+    used: dict[str, Input] = field(default_factory=dict, init=False)
 
     def __getitem__(self, name: str) -> Input:
-        if name not in self._inputs:
-            self._inputs[name] = self._compute(FEATURES[name])
-        return self._inputs[name]
+        if name not in self.used:
+            self.used[name] = self._compute(FEATURES[name])
+        return self.used[name]
 
     @cached_property
     def before_operation(self) -> "Moment":

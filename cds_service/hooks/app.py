@@ -1,115 +1,135 @@
 """The HTTP side of the service."""
 
 import logging
-import traceback
+import os
+import time
 
 import msgspec
-from flask import Flask, Response, abort, request
-from werkzeug.exceptions import HTTPException
+from flask import Flask, Response, abort, g, request
+from prometheus_client import CONTENT_TYPE_LATEST
 
-from cds_service.assess import Assessor
-from cds_service.config import Client, Config
-from cds_service.errors import BadInput
-from cds_service.hooks.auth import Authenticator, Refused
-from cds_service.hooks.request import BadRequest, parse
-from cds_service.hooks.services import HOOKS, answer, discovery
-from cds_service.sources.ehr import NoPatient, WrongPatient
+from cds_service.hooks import logs
+from cds_service.hooks.auth import Caller
+from cds_service.hooks.body import MIB, read_body
+from cds_service.hooks.discovery import HOOKS, discovery
+from cds_service.hooks.feedback import parse_feedback
+from cds_service.hooks.replies import error_reply, json_reply
+from cds_service.hooks.request import parse
+from cds_service.hooks.service import WAITING_PER_SERVER, Service
+from cds_service.hooks.slots import Slots
 
 log = logging.getLogger(__name__)
 
-LARGEST_REQUEST = 64 * 2**20
-_ISSUE_TYPES = {
-    400: "invalid",
-    404: "not-found",
-    412: "required",
-    413: "too-long",
-    500: "exception",
-}
+LARGEST_CALL = 128 * MIB
+LARGEST_FEEDBACK = MIB
+_ROUTES = {"discover": "discovery", "feedback": "feedback"}
+_ROUTES |= dict.fromkeys(("health", "readiness", "metrics"), "probe")
 
 
-def create_app(config: Config) -> Flask:
-    if config.clients and not config.public_url:
-        raise BadInput("public_url must be set: each token's audience is checked against it")
-    assessor = Assessor(config)
-    assessor.terms.load_all()
-    authenticator = Authenticator(config.clients)
-    services = discovery(assessor)
-    base = (config.public_url or "").rstrip("/")
-    origins = {origin.rstrip("/").lower() for origin in config.cors_origins}
+def most_calls(servers: int) -> int:
+    """How many calls of one client a worker takes at once."""
+    return WAITING_PER_SERVER * (servers + 1)
+
+
+def create_app(service: Service) -> Flask:
     app = Flask(__name__, static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = LARGEST_REQUEST
-
-    def caller() -> Client:
-        return authenticator.client_of(
-            request.headers.get("Authorization", ""), base + request.path
-        )
-
-    @app.get("/cds-services")
-    def discover() -> Response:
-        caller()
-        return _json(services)
-
-    @app.post("/cds-services/<service>")
-    def call(service: str) -> Response:
-        client = caller()
-        if service not in HOOKS:
-            abort(404, f"no such service; there are {' and '.join(HOOKS)}")
-        hook = HOOKS[service]
-        return _json({"cards": answer(assessor, client, hook, parse(_body(), hook))})
-
-    @app.after_request
-    def allow_origin(response: Response) -> Response:
-        if origins:
-            response.vary.add("Origin")
-            if (origin := request.headers.get("Origin", "")).lower() in origins:
-                response.headers["Access-Control-Allow-Origin"] = origin
-                response.headers["Access-Control-Allow-Methods"] = "GET, POST"
-                response.headers["Access-Control-Allow-Headers"] = (
-                    "Authorization, Content-Type, X-Medplum"
-                )
-        return response
-
-    app.register_error_handler(Exception, _error)
+    _add_hooks(app, service)
+    _add_probes(app, service)
+    _add_observation(app, service)
+    if service.config.cors_origins:
+        _add_cors(app, {origin.rstrip("/").lower() for origin in service.config.cors_origins})
+    app.register_error_handler(Exception, error_reply)
     return app
 
 
-def _body() -> bytes:
-    """In one read where the length is known: small reads would cost more than the decoding."""
-    length = request.content_length
-    if length is None or length > LARGEST_REQUEST:
-        return request.get_data(cache=False)
-    return request.input_stream.read(length)
+def _add_hooks(app: Flask, service: Service) -> None:
+    services = msgspec.json.encode(discovery(service.assessor.queries))
+    base = (service.config.public_url or "").rstrip("/")
+    in_flight = {c.name: Slots(most_calls(len(c.fhir_servers))) for c in service.config.clients}
+
+    def caller(path: str) -> Caller:
+        authorization = request.environ.get("HTTP_AUTHORIZATION", "")
+        found = service.authenticator.caller_of(authorization, f"{base}/cds-services{path}")
+        g.client = found.client.name
+        return found
+
+    def hook_of(name: str) -> str:
+        return HOOKS.get(name) or abort(404, f"no such service; there are {' and '.join(HOOKS)}")
+
+    @app.get("/cds-services")
+    def discover() -> Response:
+        caller("")
+        return json_reply(services)
+
+    @app.post("/cds-services/<name>")
+    def call(name: str) -> Response:
+        g.route = hook = hook_of(name)
+        who = caller(f"/{name}")
+        with in_flight[who.client.name] as free:
+            if not free:
+                abort(503, "this client has too many calls in flight")
+            cards = service.answer(who, parse(read_body(request, LARGEST_CALL), hook), g.began)
+        return json_reply(b'{"cards":%b}' % cards)
+
+    @app.post("/cds-services/<name>/feedback")
+    def feedback(name: str) -> Response:
+        hook_of(name)
+        who = caller(f"/{name}/feedback")
+        with in_flight[who.client.name] as free:
+            if not free:
+                abort(503, "this client has too many calls in flight")
+            items = parse_feedback(read_body(request, LARGEST_FEEDBACK))
+            service.keeper.add_feedback(who.name, items)
+        return json_reply(b"{}")
 
 
-def _json(body: object, status: int = 200) -> Response:
-    headers = {"Cache-Control": "no-store"}
-    return Response(msgspec.json.encode(body), status, headers, content_type="application/json")
+def _add_probes(app: Flask, service: Service) -> None:
+    @app.get("/healthz")
+    def health() -> Response:
+        return json_reply(b'{"status":"ok"}')
+
+    @app.get("/readyz")
+    def readiness() -> Response:
+        """Ready without the store too: taking the service out of use would cost the cards."""
+        store = "up" if service.keeper.is_up() else "down"
+        return json_reply(msgspec.json.encode({"status": "ready", "store": store}))
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        service.metrics.store_up.set(service.keeper.is_up())
+        return Response(service.metrics.text(), content_type=CONTENT_TYPE_LATEST)
 
 
-def _error(error: Exception) -> Response:
-    match error:
-        case Refused():
-            log.warning("refused a call: %s", error)
-            return Response(status=401, headers={"WWW-Authenticate": "Bearer"})
-        case BadRequest():
-            return _outcome(400, str(error))
-        case WrongPatient():
-            return _outcome(400, "the Patient is not the one named in context.patientId")
-        case NoPatient():
-            return _outcome(412, f"the Patient is missing: {error}")
-        case HTTPException(code=413):
-            return _outcome(413, f"the body is over {LARGEST_REQUEST // 2**20} MiB")
-        case HTTPException(code=int(status)):
-            return _outcome(status, error.description or error.name)
-    # An exception's message may quote the chart, so only its type and place are logged.
-    log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-    return _outcome(500, "the assessment failed; this says nothing about the patient's risk")
+def _add_observation(app: Flask, service: Service) -> None:
+    @app.before_request
+    def begin() -> None:
+        g.began = time.monotonic()
+        logs.request_id.set(os.urandom(8).hex())
+
+    @app.after_request
+    def end(response: Response) -> Response:
+        """The route is logged and never the path, which anyone can fill with anything."""
+        seconds, status = time.monotonic() - g.began, response.status_code
+        route = g.get("route") or _ROUTES.get(request.endpoint or "", "other")
+        response.headers.add("X-Request-ID", logs.request_id.get())
+        service.metrics.requests.labels(route, status).inc()
+        service.metrics.seconds[route].observe(seconds)
+        if route != "probe":
+            fields = {"route": route, "status": status, "ms": round(seconds * 1000, 1)}
+            log.info("request", extra={"fields": fields | {"client": g.get("client")}})
+        return response
 
 
-def _outcome(status: int, text: str) -> Response:
-    issue = {
-        "severity": "error",
-        "code": _ISSUE_TYPES.get(status, "processing"),
-        "diagnostics": text,
-    }
-    return _json({"resourceType": "OperationOutcome", "issue": [issue]}, status)
+def _add_cors(app: Flask, origins: set[str]) -> None:
+    @app.after_request
+    def allow_origin(response: Response) -> Response:
+        if not request.path.startswith("/cds-services"):
+            return response
+        response.vary.add("Origin")
+        if (origin := request.headers.get("Origin", "")).lower() in origins:
+            response.headers["Access-Control-Allow-Origin"] = origin
+            response.headers["Access-Control-Allow-Methods"] = "GET, POST"
+            response.headers["Access-Control-Allow-Headers"] = (
+                "Authorization, Content-Type, X-Medplum"
+            )
+        return response

@@ -1,32 +1,60 @@
 """Checks the caller's JWT: https://cds-hooks.hl7.org/2.0/#trusting-cds-clients"""
 
-import heapq
-import threading
 import time
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import jwt
+import msgspec
+from jwt.utils import base64url_decode
 
 from cds_service.config import Client
-from cds_service.hooks.keys import Keys
+from cds_service.fhir.decode import NOT_JSON
+from cds_service.hooks.keys import ALGORITHMS, Keys
+from cds_service.hooks.replay import ReplayGuard
+from cds_service.hooks.request import Name
 
-ALGORITHMS = ("ES384", "RS384", "ES256", "RS256", "ES512", "RS512")
 LEEWAY_SECONDS = 30
 LONGEST_LIFE_SECONDS = 3600
+LONGEST_TOKEN = 16384
 
 
 class Refused(Exception):
     """The message is for our log alone, and holds nothing of the token."""
 
 
-class Authenticator:
-    def __init__(self, clients: Iterable[Client]) -> None:
-        self._clients = {client.issuer: (client, Keys(client)) for client in clients}
-        self._used = _UsedTokens()
+class Caller(NamedTuple):
+    client: Client
+    # The issuer and the tenant, if any. Nothing stored under one name is seen under another.
+    name: str
 
-    def client_of(self, authorization: str, url: str) -> Client:
+
+class _Header(msgspec.Struct):
+    alg: str
+    kid: str
+    typ: str = "JWT"
+
+
+class _Claims(msgspec.Struct):
+    iss: str
+    exp: float
+    iat: float
+    jti: Name
+    tenant: Name | None = None
+
+
+_header = msgspec.json.Decoder(_Header).decode
+_claims = msgspec.json.Decoder(_Claims).decode
+
+
+class Authenticator:
+    def __init__(self, clients: Iterable[Client], replay: ReplayGuard) -> None:
+        self._clients = {(c.issuer, c.tenant): (c, Keys(c)) for c in clients}
+        self._replay = replay
+
+    def caller_of(self, authorization: str, url: str) -> Caller:
         scheme, _, token = authorization.partition(" ")
-        if scheme.lower() != "bearer":
+        if scheme.lower() != "bearer" or len(token) > LONGEST_TOKEN:
             raise Refused("no bearer token")
         try:
             return self._verify(token.strip(), url)
@@ -37,45 +65,40 @@ class Authenticator:
         except jwt.PyJWTError as error:
             raise Refused(type(error).__name__) from None
 
-    def _verify(self, token: str, url: str) -> Client:
-        unverified = jwt.decode_complete(token, options={"verify_signature": False})
-        issuer, header = unverified["payload"].get("iss"), unverified["header"]
-        if not isinstance(issuer, str) or issuer not in self._clients:
-            raise Refused("the issuer is not a configured client")
-        if header.get("alg") not in ALGORITHMS:
+    def _verify(self, token: str, url: str) -> Caller:
+        header, claims = _unverified(token)
+        clients = self._clients
+        found = clients.get((claims.iss, claims.tenant)) or clients.get((claims.iss, None))
+        if found is None:
+            raise Refused("the issuer, or its tenant, is not a configured client")
+        if header.alg not in ALGORITHMS:
             raise Refused("the algorithm is not allowed")
-        client, keys = self._clients[issuer]
+        if header.typ.lower().removeprefix("application/") != "jwt":
+            raise Refused("the type is not JWT")
+        client, keys = found
         # A jku in the header is never followed: keys come only from the configuration.
-        claims = jwt.decode(
+        jwt.decode(
             token,
-            keys.get(header.get("kid", ""), header["alg"]),
-            algorithms=[header["alg"]],
+            keys.get(header.kid, header.alg),
+            algorithms=[header.alg],
             audience=[url, *client.audiences],
             leeway=LEEWAY_SECONDS,
-            options={"require": ["exp", "iat", "jti"], "verify_sub": False},
+            options={"verify_sub": False},
         )
-        expires = int(claims["exp"]) + LEEWAY_SECONDS
-        if expires > time.time() + LONGEST_LIFE_SECONDS + 2 * LEEWAY_SECONDS:
+        if claims.exp > time.time() + LONGEST_LIFE_SECONDS + LEEWAY_SECONDS:
             raise Refused("the token lives for over an hour")
-        if not self._used.add((issuer, claims["jti"]), expires):
-            raise Refused("the token was used before")
-        return client
+        # Kept for longer than it is valid, in case another machine's clock is behind ours.
+        kept_until = claims.exp + 10 * LEEWAY_SECONDS
+        if why := self._replay.why_not(claims.iss, claims.jti, claims.iat, kept_until):
+            raise Refused(why)
+        return Caller(client, f"{claims.iss} {claims.tenant}" if claims.tenant else claims.iss)
 
 
-class _UsedTokens:
-    """The ids that this process has seen, each until its token expires."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._ids: set[tuple[str, str]] = set()
-        self._by_expiry: list[tuple[int, tuple[str, str]]] = []
-
-    def add(self, token_id: tuple[str, str], expires: int) -> bool:
-        with self._lock:
-            while self._by_expiry and self._by_expiry[0][0] < time.time():
-                self._ids.remove(heapq.heappop(self._by_expiry)[1])
-            if token_id in self._ids:
-                return False
-            self._ids.add(token_id)
-            heapq.heappush(self._by_expiry, (expires, token_id))
-            return True
+def _unverified(token: str) -> tuple[_Header, _Claims]:
+    try:
+        header, claims, _ = token.split(".")
+        return _header(base64url_decode(header)), _claims(base64url_decode(claims))
+    except msgspec.ValidationError as error:
+        raise Refused(f"the token is incomplete: {error}") from None
+    except (ValueError, *NOT_JSON):
+        raise Refused("the token is not a JWT") from None

@@ -1,19 +1,22 @@
 """A hook call: https://cds-hooks.hl7.org/2.0/#calling-a-cds-service"""
 
-import codecs
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from cds_service.fhir.decode import NOT_JSON, NotFhir, Page, decode, page_of
 from cds_service.fhir.resources import AnyResource, MedicationRequest, Resource, ServiceRequest
 from cds_service.sources.ehr import FHIR_ID
 
 Body = TypeVar("Body")
+
+# Text from the caller that we store. PostgreSQL takes no NUL, and indexes no long value.
+Name = Annotated[str, Meta(max_length=512, pattern=r"^[^\x00]*\Z")]
 
 _TOKEN = re.compile(r"[!-~]{1,16384}")
 
@@ -25,7 +28,7 @@ class BadRequest(Exception):
 class _Context(Struct, Generic[Body], rename="camel"):
     patient_id: str
     # The specification requires it, but Medplum leaves it out.
-    user_id: str | None = None
+    user_id: Name | None = None
     draft_orders: Body | msgspec.UnsetType = msgspec.UNSET
 
 
@@ -35,9 +38,9 @@ class _Authorization(Struct):
 
 class _Call(Struct, Generic[Body], rename="camel"):
     hook: str
-    hook_instance: str
+    hook_instance: Name
     context: _Context[Body]
-    fhir_server: str | None = None
+    fhir_server: Name | None = None
     fhir_authorization: _Authorization | None = None
     prefetch: dict[str, Body] | None = None
 
@@ -48,6 +51,8 @@ _any = msgspec.json.Decoder(_Call[Raw]).decode
 
 @dataclass(frozen=True)
 class Call:
+    hook: str
+    hook_instance: str
     patient_id: str
     user_id: str
     fhir_server: str | None
@@ -61,7 +66,7 @@ class Call:
 
 
 def parse(body: bytes, hook: str) -> Call:
-    call = _decode(body.removeprefix(codecs.BOM_UTF8))
+    call = _decode(body)
     context = call.context
     token = call.fhir_authorization.access_token if call.fhir_authorization else None
     if call.hook != hook:
@@ -79,18 +84,33 @@ def parse(body: bytes, hook: str) -> Call:
             prefetch[key] = _page(value)
     drafts = _drafts(context.draft_orders, context.patient_id) if hook == "order-sign" else Page()
     return Call(
-        context.patient_id, context.user_id or "", call.fhir_server, token, prefetch, drafts
+        hook,
+        call.hook_instance,
+        context.patient_id,
+        context.user_id or "",
+        call.fhir_server,
+        token,
+        prefetch,
+        drafts,
     )
 
 
 def _decode(body: bytes) -> _Call[AnyResource | None] | _Call[Raw]:
     """In one pass if every resource is clean; else each is left for the lenient reader."""
-    try:
+    with naming_faults():
         with suppress(msgspec.ValidationError):
             return _clean(body)
         return _any(body)
+
+
+@contextmanager
+def naming_faults() -> Iterator[None]:
+    try:
+        yield
     except msgspec.ValidationError as error:
         raise BadRequest(str(error)) from None
+    except RecursionError:
+        raise BadRequest("the body is nested too deeply") from None
     except NOT_JSON:
         raise BadRequest("the body is not valid JSON in UTF-8") from None
 

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from cds_service.assess import Assessor
+from cds_service.hooks.logs import JsonLines
 from tests.support import charts as c
 from tests.support.card_rules import check_response
 from tests.support.ehr import KEYS, Ehr, hook_request
@@ -92,7 +93,7 @@ def test_a_body_that_is_no_request(ehr, body):
 
 
 def test_a_body_past_the_limit_is_refused(ehr):
-    assert ehr.post(b" " * (64 * 2**20 + 1), "order-sign").status_code == 413
+    assert ehr.post(b" " * (128 * 2**20 + 1), "order-sign").status_code == 413
 
 
 @pytest.mark.parametrize("prefetch", [None, {}, {"patient": None}, {"patient": c.outcome()}])
@@ -119,8 +120,9 @@ def test_an_error_inside_is_a_500_and_leaks_nothing(ehr, monkeypatch, caplog):
     response = ehr.post(signing())
     assert response.status_code == 500
     assert "cards" not in response.json
-    assert "ValueError" in caplog.text
-    assert "Confidential" not in response.text + caplog.text
+    logged = "".join(map(JsonLines().format, caplog.records))
+    assert "ValueError" in logged
+    assert "Confidential" not in response.text + logged
 
 
 def test_cors_is_for_configured_origins_only(tmp_path, ehr):

@@ -15,10 +15,12 @@ def free_port():
 
 
 @contextmanager
-def running(command, url, log, seconds=120):
+def running(command, url, log, seconds=120, **options):
     """Yields the process once `url` answers. Its output goes to a file, as a pipe would fill."""
-    with log.open("w") as output:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    with log.open("a") as output:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options
+        )
     try:
         deadline = time.monotonic() + seconds
         while not _answers(url):
@@ -32,6 +34,13 @@ def running(command, url, log, seconds=120):
             process.wait(40)
         process.kill()
         process.wait()
+
+
+def wait_until(holds, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not holds():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
 
 
 def _answers(url):

@@ -2,24 +2,25 @@
 
 import json
 import os
+import socket
 import sys
 import uuid
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+import psutil
 import requests
 
-from tests.servers.processes import free_port, running
+from tests.servers.processes import free_port, running, wait_until
 from tests.support.card_rules import check_response
 from tests.support.charts import bundle
-from tests.support.ehr import ISSUER, Signer
-from tests.support.needs import need
+from tests.support.ehr import ISSUER, Signer, metric_in
 
 COMMAND = [sys.executable, "-m", "cds_service"]
 
 
 class Service:
-    def __init__(self, folder, fhir_servers=()):
+    def __init__(self, folder, fhir_servers=(), store="sqlite:///delirium.db"):
         self.signer = Signer()
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -31,6 +32,7 @@ class Service:
         # A cold or public server is slow, and these tests are not about speed.
         self.config.write_text(f"""
             public_url = "{self.url}"
+            store = "{store}"
             timezone = "UTC"
             deadline_seconds = 100
             plain_http_hosts = {json.dumps(hosts)}
@@ -42,14 +44,38 @@ class Service:
         """)
 
     def command(self, workers=1):
-        need(os.name != "nt", "serve needs gunicorn, which does not run on Windows")
         options = f"--config={self.config}", f"--port={self.port}", f"--workers={workers}"
         return [*COMMAND, "serve", *options]
 
     @contextmanager
     def serving(self, workers=1):
-        with running(self.command(workers), self.url, self.log) as self.process:
+        command, alive = self.command(workers), f"{self.url}/healthz"
+        environment = os.environ | {"TMPDIR": str(self.config.parent)}
+        with running(command, alive, self.log, env=environment) as self.process:
+            wait_until(lambda: sum(map(_listens, self.workers())) == workers)
             yield self
+
+    def workers(self):
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
+
+    def is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def events(self):
+        return [json.loads(line) for line in self.log.read_text().splitlines()]
+
+    def headers(self, path):
+        return self.signer.headers(f"{self.url}/cds-services/delirium-{path}")
+
+    def post(self, path, headers=None, session=requests, **body):
+        url = f"{self.url}/cds-services/delirium-{path}"
+        return session.post(url, headers=headers or self.headers(path), timeout=120, **body)
+
+    def metric(self, name, **labels):
+        text = requests.get(f"{self.url}/metrics", timeout=60).text
+        return metric_in(text, name, **labels)
 
     def templates(self):
         url = f"{self.url}/cds-services"
@@ -79,10 +105,13 @@ class Service:
         return self.send(body)
 
     def send(self, body):
-        url = f"{self.url}/cds-services/delirium-{body['hook']}"
-        reply = requests.post(url, json=body, headers=self.signer.headers(url), timeout=120)
+        reply = self.post(body["hook"], json=body)
         assert reply.status_code == 200, reply.text
         return checked(reply.json())
+
+
+def _listens(worker):
+    return any(c.status == psutil.CONN_LISTEN for c in worker.net_connections())
 
 
 def hook_for(signing):

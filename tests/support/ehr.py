@@ -3,13 +3,16 @@
 import json
 import time
 import uuid
+from datetime import UTC, datetime, timedelta
 
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from prometheus_client.parser import text_string_to_metric_families
 
 from cds_service.config import Client, Config
 from cds_service.hooks.app import create_app
+from cds_service.hooks.service import Service
 from tests.support.card_rules import check_response
 from tests.support.charts import bundle
 
@@ -85,7 +88,9 @@ class Ehr:
         self.jwks_file = folder / "keys.json"
         self.jwks_file.write_text(self.signer.jwks)
         client = Client(ISSUER, str(self.jwks_file), fhir_servers=tuple(fhir_servers))
-        self.http = create_app(Config(PUBLIC_URL, (client,), **settings)).test_client()
+        settings = {"store": f"sqlite:///{folder / 'store.db'}", "clients": (client,)} | settings
+        self.service = Service(Config(PUBLIC_URL, **settings))
+        self.http = create_app(self.service).test_client()
 
     def discover(self):
         return self.http.get(
@@ -97,6 +102,14 @@ class Ehr:
         headers = self.signer.headers(PUBLIC_URL + path) if headers is None else headers
         data = body if isinstance(body, bytes) else json.dumps(body)
         return self.http.post(path, data=data, headers=headers, content_type="application/json")
+
+    def feedback(self, *items, hook="order-sign", **claims):
+        path = f"/cds-services/delirium-{hook}/feedback"
+        headers = self.signer.headers(PUBLIC_URL + path, **claims)
+        return self.http.post(path, json={"feedback": items}, headers=headers)
+
+    def metric(self, name, **labels):
+        return metric_in(self.http.get("/metrics").text, name, **labels)
 
     def cards(self, body):
         """By topic. Every response is held to the rules of CDS Hooks on the way."""
@@ -115,6 +128,22 @@ class Ehr:
 @pytest.fixture(scope="session")
 def ehr(tmp_path_factory):
     return Ehr(tmp_path_factory.mktemp("ehr"), timezone="UTC")
+
+
+def decision(card, outcome="overridden", reason="alreadyInPlace", hours_ago=0):
+    when = datetime.now(UTC) - timedelta(hours=hours_ago)
+    item = {"card": card["uuid"], "outcome": outcome, "outcomeTimestamp": when.isoformat()}
+    if outcome == "accepted":
+        return item | {"acceptedSuggestions": [{"id": card["suggestions"][0]["uuid"]}]}
+    coding = {"system": "urn:delirium-cds:override", "code": reason}
+    return item | {"overrideReason": {"reason": coding}}
+
+
+def metric_in(text, name, **labels):
+    samples = [s for family in text_string_to_metric_families(text) for s in family.samples]
+    chosen = [s for s in samples if s.name == f"delirium_cds_{name}"]
+    assert chosen, f"no metric is called {name}"
+    return sum(s.value for s in chosen if labels.items() <= s.labels.items())
 
 
 def result_of(card):

@@ -18,6 +18,8 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 from cds_service.config import Client, Config
 from cds_service.errors import BadInput
 from cds_service.hooks.app import create_app as create_service
+from cds_service.hooks.service import Service
+from cds_service.store import SQLITE
 from cds_service.web.demo.app import create_app
 from cds_service.web.demo.cds_client import ISSUER, CdsClient
 from cds_service.web.demo.ehr import Ehr
@@ -45,7 +47,7 @@ def serving(server: str | None, port: int) -> Iterator[str]:
         port = listener.getsockname()[1]
         url = f"http://{_HOST}:{port}"
         ehr = _ehr(url, server)
-        site = _site(create_app(ehr), _service(url, ehr, Path(folder, "keys.json")), port)
+        site = _site(create_app(ehr), _service(url, ehr, Path(folder)), port)
         # Given a bound socket, Werkzeug does not exit the process over a busy port.
         http = make_server(
             _HOST, port, site, threaded=True, request_handler=_Quiet, fd=listener.fileno()
@@ -79,16 +81,18 @@ def _ehr(url: str, server: str | None) -> Ehr:
     return Ehr(records, client, records.base, None)
 
 
-def _service(url: str, ehr: Ehr, keys: Path) -> WSGIApplication:
+def _service(url: str, ehr: Ehr, folder: Path) -> WSGIApplication:
+    keys = folder / "keys.json"
     keys.write_text(json.dumps(ehr.client.jwks()))
     config = Config(
         public_url=url,
         clients=(Client(issuer=ISSUER, jwks_file=str(keys), fhir_servers=(ehr.fhir_base,)),),
+        store=f"{SQLITE}{folder / 'demo.db'}",
         deadline_seconds=TIMEOUT_SECONDS,
         # Whoever typed an http:// URL after --server has chosen plain HTTP for that host.
         plain_http_hosts=(urlsplit(ehr.fhir_base).hostname or "",),
     )
-    return create_service(config)
+    return create_service(Service(config))
 
 
 def _site(ehr: WSGIApplication, service: WSGIApplication, port: int) -> WSGIApplication:

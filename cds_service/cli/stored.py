@@ -1,0 +1,109 @@
+"""The commands that read, back up and restore the store."""
+
+import json
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import click
+import msgspec
+
+from cds_service import config
+from cds_service.cli.loading import instant_of
+from cds_service.cli.report import printable
+from cds_service.errors import BadInput
+from cds_service.fhir.dates import ALWAYS, NEVER, Calendar
+from cds_service.store import audit, copying
+from cds_service.store.migrate import current
+from cds_service.store.usage import Topic, usage
+
+_COLUMNS = "Shown", "Per 100 calls", "Quieted", "Accepted", "Overridden"
+
+
+def report(
+    config_file: Path | None,
+    since: str | None,
+    until: str | None,
+    client: str | None,
+    as_json: bool,
+) -> None:
+    settings = config.load(config_file)
+    calendar = Calendar(ZoneInfo(settings.timezone) if settings.timezone else None)
+    start, end = instant_of(since, calendar, "--since"), instant_of(until, calendar, "--until")
+    found = usage(current(settings.store), start or ALWAYS, end or NEVER, client)
+    calls = found.calls.total()
+    summary: dict[str, Any] = {
+        "calls": calls,
+        "calls_by_hook": dict(sorted(found.calls.items())),
+        "cards_per_100_calls": _per_100(sum(t.shown for t in found.topics.values()), calls),
+        "topics": {name: _topic(topic, calls) for name, topic in sorted(found.topics.items())},
+        "unmatched_feedback": found.unmatched,
+    }
+    click.echo(msgspec.json.encode(summary) if as_json else _table(summary))
+
+
+def _topic(topic: Topic, calls: int) -> dict[str, Any]:
+    return {
+        "shown": topic.shown,
+        "per_100_calls": _per_100(topic.shown, calls),
+        "quieted": topic.quieted,
+        "accepted": topic.accepted,
+        "accepted_percent": _per_100(topic.accepted, topic.shown),
+        "overridden": topic.overridden,
+        "overridden_percent": _per_100(topic.overridden, topic.shown),
+        "override_reasons": dict(topic.reasons.most_common()),
+    }
+
+
+def _per_100(part: int, whole: int) -> float | None:
+    return round(100 * part / whole, 1) if whole else None
+
+
+def _table(summary: dict[str, Any]) -> str:
+    hooks = ", ".join(f"{count:,} {hook}" for hook, count in summary["calls_by_hook"].items())
+    lines = ["No calls were recorded."]
+    if summary["calls"]:
+        rate = summary["cards_per_100_calls"]
+        lines = [f"Calls: {summary['calls']:,} ({hooks})", f"Cards per 100 calls: {rate}"]
+    if summary["topics"]:
+        lines += ["", _row("Topic", *_COLUMNS)]
+    for name, topic in summary["topics"].items():
+        decided = [
+            f"{topic[outcome]:,} ({topic[f'{outcome}_percent'] or 0:.0f}%)"
+            for outcome in ("accepted", "overridden")
+        ]
+        counts = f"{topic['shown']:,}", topic["per_100_calls"], f"{topic['quieted']:,}"
+        lines.append(_row(name, *counts, *decided))
+    for name, topic in summary["topics"].items():
+        if reasons := topic["override_reasons"]:
+            lines += ["", f"Why {name} was overridden:"]
+            lines += [f"{count:>8,}  {printable(reason)}" for reason, count in reasons.items()]
+    if unmatched := summary["unmatched_feedback"]:
+        lines += ["", f"Cards with feedback that the audit does not hold: {unmatched:,}"]
+    return "\n".join(lines)
+
+
+def _row(name: str, *cells: object) -> str:
+    return f"{name:<22}" + "".join(f"{cell!s:>15}" for cell in cells)
+
+
+def explain(uuid: str | None, patient: str | None, config_file: Path | None) -> None:
+    if bool(uuid) == bool(patient):
+        raise BadInput("give either a card's uuid or --patient ID")
+    found = audit.find(current(config.load(config_file).store), uuid, patient)
+    if not found:
+        raise BadInput(f"the audit holds nothing for {uuid or patient!r}")
+    click.echo(json.dumps(found, indent=2))
+
+
+def back_up(file: Path, config_file: Path | None) -> None:
+    counts = copying.back_up(config.load(config_file).store, file)
+    click.echo(f"Wrote {file}: {_counted(counts)}. It holds patient data.")
+
+
+def restore(file: Path, config_file: Path | None) -> None:
+    click.echo(f"Restored {_counted(copying.restore(file, config.load(config_file).store))}.")
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {table.replace('_', ' ')}" for table, count in counts.items())

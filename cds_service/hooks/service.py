@@ -1,0 +1,143 @@
+"""Answers a hook call: reads the chart, assesses it, quiets what was overridden, and audits."""
+
+import logging
+from pathlib import Path
+
+import msgspec
+
+from cds_service.advice.cards import Card
+from cds_service.advice.quieting import is_quiet, points_of
+from cds_service.assess import Assessment, Assessor
+from cds_service.chart.records import Records
+from cds_service.config import Config
+from cds_service.errors import BadInput
+from cds_service.hooks import logs
+from cds_service.hooks.auth import Authenticator, Caller
+from cds_service.hooks.keeper import Keeper
+from cds_service.hooks.metrics import Metrics
+from cds_service.hooks.replay import ReplayGuard, TokenMemory
+from cds_service.hooks.request import Call
+from cds_service.hooks.slots import Slots
+from cds_service.sources.addresses import is_same
+from cds_service.sources.ehr import gather
+from cds_service.sources.server import Server
+from cds_service.store.audit import new_id, part_id
+from cds_service.store.database import Database
+from cds_service.store.schema import PatientKey
+from cds_service.versions import versions_of
+
+log = logging.getLogger(__name__)
+
+# In each worker. Further calls are answered from their prefetch alone.
+WAITING_PER_SERVER = 64
+
+# By topic.
+Points = dict[str, list[str]]
+
+_encode = msgspec.json.encode
+
+
+class Service:
+    """All that one worker holds."""
+
+    def __init__(self, config: Config, token_file: Path | None = None) -> None:
+        if config.clients and not config.public_url:
+            raise BadInput("public_url must be set: each token's audience is checked against it")
+        self.config = config
+        self.assessor = Assessor(config)
+        self.assessor.terms.load_all()
+        self.metrics = Metrics([client.name for client in config.clients])
+        self.keeper = Keeper(Database(config.store), self.metrics)
+        replay = ReplayGuard(TokenMemory(token_file), self.keeper)
+        self.authenticator = Authenticator(config.clients, replay)
+        self._versions = _encode(versions_of(self.assessor)).decode()
+        self._waiting = {
+            (client.name, base): Slots(WAITING_PER_SERVER)
+            for client in config.clients
+            for base in client.fhir_servers
+        }
+
+    def answer(self, caller: Caller, call: Call, began: float) -> bytes:
+        """The cards, in JSON. `began` is on the monotonic clock."""
+        if not call.by_clinician:
+            return b"[]"
+        base = _listed_server(caller, call)
+        key = PatientKey(caller.name, (base or call.fhir_server or "").rstrip("/"), call.patient_id)
+        records = self._gather(caller, call, base, began + self.config.deadline_seconds)
+        assessment = self.assessor.assess(records, signing=call.hook == "order-sign")
+        for part in assessment.moment.chart.gaps:
+            self.metrics.unread.labels(part).inc()
+        points = {
+            card.topic: points_of(card.topic, assessment.situation) for card in assessment.cards
+        }
+        shown = self._not_quieted(assessment.cards, points, key, call.user_id)
+        return self._audited(assessment, shown, points, key, call)
+
+    def _gather(self, caller: Caller, call: Call, base: str | None, deadline: float) -> Records:
+        given = call.patient_id, self.assessor.queries, call.prefetch, call.draft_orders
+        if base is None:
+            return gather(*given, None)
+        name = caller.client.name
+        with self._waiting[name, base] as free:
+            server = Server(
+                base.rstrip("/"),
+                deadline,
+                call.token,
+                observe=lambda outcome: self.metrics.fhir.labels(name, outcome).inc(),
+                why_not="" if free else "too many calls are waiting for the server",
+            )
+            return gather(*given, server)
+
+    def _not_quieted(
+        self, cards: list[Card], points: Points, key: PatientKey, user: str
+    ) -> list[Card]:
+        # With no user named, one clinician's override would silence the card for all.
+        overridden = self.keeper.overridden(key, user) if user and cards else set()
+        shown = []
+        for card in cards:
+            quiet = is_quiet(points[card.topic], overridden)
+            self.metrics.cards.labels(card.topic, "quieted" if quiet else "shown").inc()
+            if not quiet:
+                shown.append(card)
+        return shown
+
+    def _audited(
+        self, assessment: Assessment, shown: list[Card], points: Points, key: PatientKey, call: Call
+    ) -> bytes:
+        audit_id = new_id()
+        for number, card in enumerate(shown, 1):
+            card.uuid = part_id(audit_id, number)
+            for place, suggestion in enumerate(card.suggestions, 1):
+                suggestion.uuid = part_id(audit_id, number, place)
+        cards = _encode(shown)
+        by_uuid = {card.uuid: (card.topic, points[card.topic]) for card in shown}
+        self.keeper.add_assessment(
+            {
+                "id": audit_id,
+                "at": assessment.moment.at,
+                **key._asdict(),
+                "user_id": call.user_id,
+                "service": call.hook,
+                "hook_instance": call.hook_instance,
+                "request_id": logs.request_id.get(),
+                "shown": " ".join([card.topic for card in shown]),
+                "quieted": " ".join([card.topic for card in assessment.cards if not card.uuid]),
+                "versions": self._versions,
+                "points": _encode(by_uuid).decode(),
+                "findings": _encode(assessment.findings()).decode(),
+                "cards": cards.decode(),
+            }
+        )
+        return cards
+
+
+def _listed_server(caller: Caller, call: Call) -> str | None:
+    if not call.fhir_server:
+        return None
+    for base in caller.client.fhir_servers:
+        if call.fhir_server == base or is_same(call.fhir_server, base):
+            return base
+    log.warning(
+        "fhirServer is not among the fhir_servers of %s, so it is not called", caller.client.name
+    )
+    return None

@@ -1,0 +1,61 @@
+"""What clinicians did with the cards."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import bindparam, select
+
+from cds_service.store.audit import assessment_of
+from cds_service.store.database import Database
+from cds_service.store.schema import PatientKey, assessments, feedback
+
+_CARDS = select(*assessments.c["server", "patient", "user_id", "points"]).where(
+    assessments.c.id == bindparam("id"), assessments.c.client == bindparam("client")
+)
+_OVERRIDES = select(feedback.c.points).where(
+    *(feedback.c[name] == bindparam(name) for name in (*PatientKey._fields, "user_id", "outcome")),
+    feedback.c.decided > bindparam("since"),
+)
+_cards = msgspec.json.Decoder(dict[str, tuple[str, msgspec.Raw]]).decode
+
+
+class Decision(NamedTuple):
+    card: str
+    outcome: str
+    reason: str
+    decided: float
+    # As the EHR sent it, in JSON.
+    item: str
+
+
+def keep(database: Database, client: str, decisions: Sequence[Decision], now: float) -> None:
+    """One on a card that this client was not given is kept too, with no topic and no patient."""
+    rows = []
+    for decision in decisions:
+        found = database.read(_CARDS, id=assessment_of(decision.card), client=client)
+        server, patient, user, cards = found[0] if found else ("", "", "", "{}")
+        topic, points = _cards(cards).get(decision.card, ("", b"[]"))
+        rows.append(
+            decision._asdict()
+            | PatientKey(client, server, patient)._asdict()
+            | {
+                "id": hashlib.sha256(f"{client}\n{decision.item}".encode()).hexdigest()[:32],
+                "at": now,
+                # A clock that runs ahead must not lengthen the quiet.
+                "decided": min(decision.decided, now),
+                "user_id": user,
+                "topic": topic,
+                "points": bytes(points).decode(),
+            }
+        )
+    database.add_durably(feedback, rows)
+
+
+def overridden(database: Database, key: PatientKey, user: str, since: float) -> set[str]:
+    """The points of the cards that the user has overridden for this patient."""
+    rows = database.read(
+        _OVERRIDES, **key._asdict(), user_id=user, outcome="overridden", since=since
+    )
+    return {point for (points,) in rows for point in msgspec.json.decode(points)}

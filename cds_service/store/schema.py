@@ -1,0 +1,62 @@
+"""The tables. Times are POSIX seconds, and JSON is text, so that both databases read alike."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Column, Double, Index, LargeBinary, MetaData, Table, Text
+
+# The newest file in migrations/versions.
+REVISION = "0001"
+
+metadata = MetaData()
+
+
+class PatientKey(NamedTuple):
+    """An id means nothing outside its client and server."""
+
+    client: str
+    server: str
+    patient: str
+
+
+def _texts(*names: str) -> list[Column[str]]:
+    return [Column(name, Text, nullable=False) for name in names]
+
+
+def _time(name: str) -> Column[float]:
+    return Column(name, Double[float], nullable=False)
+
+
+used_tokens = Table(
+    "used_tokens",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    _time("expires"),
+    sqlite_with_rowid=False,
+)
+
+assessments = Table(
+    "assessments",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _time("at"),
+    *_texts(*PatientKey._fields, "user_id", "service", "hook_instance", "request_id"),
+    # The topics of the cards, with spaces between them.
+    *_texts("shown", "quieted"),
+    # JSON, the longest last: SQLite reads a row only as far as it must.
+    *_texts("versions", "points", "findings", "cards"),
+    Index("assessments_by_time", "at"),
+)
+
+feedback = Table(
+    "feedback",
+    metadata,
+    # A digest of the item, so that sending it again adds nothing.
+    Column("id", Text, primary_key=True),
+    _time("at"),
+    _time("decided"),
+    *_texts(*PatientKey._fields, "user_id", "card", "topic", "outcome", "reason"),
+    *_texts("points", "item"),
+    Index("feedback_by_time", "at"),
+    Index("feedback_by_patient", "patient"),
+    Index("feedback_by_card", "card"),
+)

@@ -1,0 +1,40 @@
+"""What an assessment was made with, so that the audit can tell when any of it changed."""
+
+import hashlib
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cds_service.assess import Assessor
+from cds_service.shipped import MAPPINGS
+
+
+def versions_of(assessor: Assessor) -> dict[str, Any]:
+    config, tables = assessor.config, assessor.terms.tables
+    models = {name: model.spec for name, model in assessor.models.items()}
+    files = [tables.path(shipped.stem) for shipped in sorted(MAPPINGS.glob("*.csv"))]
+    files += map(Path, [*config.mappings, *filter(None, [config.rxnorm])])
+    settings = config.timezone, config.inpatient_classes, config.code_systems, config.windows
+    return {
+        "release": version("delirium-cds"),
+        "models": {
+            name: f"{models[name].version} {_digest(models[name])}"
+            for name in config.models
+            if name in models
+        },
+        "tables": _digest([_digest_of_file(file) for file in files]),
+        "settings": _digest(settings),
+    }
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:12]
+
+
+def _digest_of_file(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
