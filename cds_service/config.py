@@ -1,8 +1,9 @@
 """The configuration file."""
 
+import re
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
@@ -18,6 +19,22 @@ from cds_service.terminology.tables import read_text, suggestion
 
 _POSTGRESQL = "postgresql://", "postgres://", "postgresql+psycopg://"
 _NO_FILE = "", ":memory:"
+_ORIGIN = re.compile(r"https?://(\*\.)?[A-Za-z0-9.-]+(:\d+)?")
+
+
+class App(Struct, frozen=True, forbid_unknown_fields=True):
+    """The clinician's app, as it is registered with one EHR."""
+
+    client_id: Annotated[str, Meta(min_length=1)]
+    # The environment variable that holds a confidential client's secret.
+    secret_env: str | None = None
+    # The version of SMART's scopes. By default, the one that the server says it takes.
+    scopes: Literal["v1", "v2"] | None = None
+    # Whether to ask for the right to write answers to the chart.
+    write: bool = True
+    # The origins that may show the app in a frame. By default, any.
+    frame_origins: tuple[str, ...] = ()
+    session_minutes: Annotated[float, Meta(gt=0, le=720)] = 60
 
 
 class Client(Struct, frozen=True, forbid_unknown_fields=True):
@@ -29,6 +46,7 @@ class Client(Struct, frozen=True, forbid_unknown_fields=True):
     audiences: tuple[str, ...] = ()
     # For an issuer that signs for many hospitals: the `tenant` that its tokens must name.
     tenant: str | None = None
+    app: App | None = None
 
     @property
     def name(self) -> str:
@@ -128,3 +146,22 @@ def _check(config: Config) -> None:
         for url in filter(None, [*client.fhir_servers, client.jwks_url]):
             if why := why_unsafe(url, config.plain_http_hosts):
                 raise ValueError(why)
+    _check_apps(config)
+
+
+def _check_apps(config: Config) -> None:
+    registered = set()
+    for client in config.clients:
+        if not (app := client.app):
+            continue
+        if not client.fhir_servers:
+            raise ValueError(f"client {client.issuer!r} has an app, so it needs fhir_servers")
+        if config.public_url and (why := why_unsafe(config.public_url, config.plain_http_hosts)):
+            raise ValueError(f"public_url: {why}")
+        for origin in app.frame_origins:
+            if not _ORIGIN.fullmatch(origin):
+                raise ValueError(f"frame_origins: write {origin!r} like 'https://ehr.example.org'")
+        for server in {base.rstrip("/").lower() for base in client.fhir_servers}:
+            if (server, app.client_id) in registered:
+                raise ValueError(f"clients that share {server} need different app client_ids")
+            registered.add((server, app.client_id))

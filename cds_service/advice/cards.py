@@ -41,6 +41,13 @@ class Source(Wire):
     topic: Code
 
 
+class Link(Wire):
+    label: str
+    url: str
+    type: Literal["absolute", "smart"]
+    app_context: str = ""
+
+
 class Card(Wire):
     summary: str
     indicator: Indicator
@@ -49,6 +56,7 @@ class Card(Wire):
     override_reasons: tuple[Code, ...]
     suggestions: list[Suggestion] = []
     selection_behavior: str = ""
+    links: list[Link] = []
     extension: dict[str, Any] = {}
     uuid: str = ""
 

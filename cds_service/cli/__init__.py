@@ -50,12 +50,13 @@ def demo(server: str | None, port: int) -> None:
 @click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
 @click.option("--workers", default=1, show_default=True, type=click.IntRange(1))
 def serve(config_file: Path, host: str, port: int, workers: int) -> None:
-    """Answer an EHR's CDS Hooks calls."""
+    """Answer an EHR's CDS Hooks calls, and serve the clinician's app and the model pages."""
     from cds_service import config
-    from cds_service.hooks import app, logs, serve
+    from cds_service.hooks import logs, serve
+    from cds_service.web import site
 
     logs.configure()
-    serve.serve(app.create_app, config.load(config_file), host, port, workers)
+    serve.serve(site.create_app, config.load(config_file), host, port, workers)
 
 
 @main.command()

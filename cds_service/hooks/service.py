@@ -14,6 +14,7 @@ from cds_service.errors import BadInput
 from cds_service.hooks import logs
 from cds_service.hooks.auth import Authenticator, Caller
 from cds_service.hooks.keeper import Keeper
+from cds_service.hooks.links import Links
 from cds_service.hooks.metrics import Metrics
 from cds_service.hooks.replay import ReplayGuard, TokenMemory
 from cds_service.hooks.request import Call
@@ -50,6 +51,7 @@ class Service:
         self.keeper = Keeper(Database(config.store), self.metrics)
         replay = ReplayGuard(TokenMemory(token_file), self.keeper)
         self.authenticator = Authenticator(config.clients, replay)
+        self._links = Links(config)
         self._versions = _encode(versions_of(self.assessor)).decode()
         self._waiting = {
             (client.name, base): Slots(WAITING_PER_SERVER)
@@ -107,6 +109,7 @@ class Service:
         audit_id = new_id()
         for number, card in enumerate(shown, 1):
             card.uuid = part_id(audit_id, number)
+            card.links = self._links.of(card, key.client)
             for place, suggestion in enumerate(card.suggestions, 1):
                 suggestion.uuid = part_id(audit_id, number, place)
         cards = _encode(shown)

@@ -1,0 +1,13 @@
+"""All that `serve` answers: the hooks, the clinician's app and the model pages."""
+
+from flask import Flask
+
+from cds_service.hooks import app as hooks
+from cds_service.hooks.service import Service
+from cds_service.web import pages
+
+
+def create_app(service: Service) -> Flask:
+    site = hooks.create_app(service)
+    pages.install(site, service.config)
+    return site
