@@ -7,7 +7,12 @@ import requests
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request
 
+from cds_service.web.demo.app import create_app
 from cds_service.web.demo.catalogue import CATALOGUE
+from cds_service.web.demo.cds_client import CdsClient
+from cds_service.web.demo.ehr import Ehr
+from cds_service.web.demo.fixture_records import FixtureRecords
+from cds_service.web.demo.oauth import AuthServer, Registration
 
 HOSTILE = "<img src=x onerror=alert(1)> [click](https://example.org) **bold**"
 
@@ -63,3 +68,17 @@ def stub(answer):
     finally:
         server.shutdown()
         thread.join()
+
+
+@contextmanager
+def smart_ehr(service_url, **options):
+    """The mock EHR on a port of its own. Yields the Ehr and the requests that it has seen.
+
+    `options` are those of Registration, and can be changed later in `ehr.auth.app`. The app's
+    launch URL takes the query `ehr.auth.launch(patient)`; `ehr.filed` holds what it writes.
+    """
+    with stub(lambda _: app) as (url, seen):
+        auth = AuthServer(url, Registration(f"{service_url}/app/callback", **options))
+        ehr = Ehr(FixtureRecords(), CdsClient(service_url, 30), auth.fhir_base, auth)
+        app = create_app(ehr)
+        yield ehr, seen

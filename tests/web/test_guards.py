@@ -9,7 +9,9 @@ from cds_service.web.demo import fhir_api
 from cds_service.web.demo.app import create_app
 from cds_service.web.demo.cds_client import CdsClient
 from cds_service.web.demo.ehr import Ehr
+from cds_service.web.demo.filed import Filed
 from cds_service.web.demo.fixture_records import FixtureRecords
+from cds_service.web.demo.grants import Grants
 from tests.web.harness import HOSTILE, stub
 
 
@@ -55,9 +57,9 @@ def test_bad_input_gets_a_message(demo, call, body, status):
 
 
 def test_an_access_token_reads_one_chart_during_one_call():
-    grants = fhir_api.Grants()
+    grants = Grants()
     app = Flask(__name__)
-    app.register_blueprint(fhir_api.blueprint(FixtureRecords(), grants))
+    app.register_blueprint(fhir_api.blueprint(FixtureRecords(), grants, Filed()))
     client = app.test_client()
     with grants.lend("ada-example") as authorization:
         client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {authorization['access_token']}"
@@ -77,7 +79,7 @@ def shown_when_the_service_says(body, status=200):
         return Response(body, status)
 
     with stub(answer) as (url, _):
-        ehr = Ehr(FixtureRecords(), CdsClient(url, 10), url, fhir_api.Grants())
+        ehr = Ehr(FixtureRecords(), CdsClient(url, 10), url, None)
         client = create_app(ehr).test_client()
         return client.post("/api/patient-view", json={"patient": "ada-example"}).json
 

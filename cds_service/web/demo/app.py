@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from werkzeug.exceptions import HTTPException
 
 from cds_service.fhir.decode import NOT_JSON
-from cds_service.web.demo import fhir_api
+from cds_service.web.demo import fhir_api, oauth
 from cds_service.web.demo.catalogue import CATALOGUE, Item, Kind, draft
 from cds_service.web.demo.cds_client import Exchange
 from cds_service.web.demo.chart import chart
@@ -57,9 +57,10 @@ def create_app(ehr: Ehr) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = 1_000_000
     app.json.sort_keys = False  # type: ignore[attr-defined]  # the raw view keeps the wire's order
-    stops = tour() if ehr.grants else {}
-    if ehr.grants:
-        app.register_blueprint(fhir_api.blueprint(ehr.records, ehr.grants))
+    stops = tour() if ehr.auth else {}
+    if ehr.auth:
+        app.register_blueprint(fhir_api.blueprint(ehr.records, ehr.auth.grants, ehr.filed))
+        app.register_blueprint(oauth.blueprint(ehr.auth))
 
     @app.get("/")
     def page() -> Response:
@@ -68,7 +69,7 @@ def create_app(ehr: Ehr) -> Flask:
     @app.get("/api/setup")
     def setup() -> Json:
         return {
-            "server": None if ehr.grants else ehr.fhir_base,
+            "server": None if ehr.auth else ehr.fhir_base,
             "catalogue": {key: item._asdict() for key, item in CATALOGUE.items()},
             "tour": msgspec.to_builtins(stops),
         }
@@ -81,7 +82,7 @@ def create_app(ehr: Ehr) -> Flask:
     @app.post("/api/chart")
     def open_chart() -> Json:
         patient = _body(_Open).patient
-        return chart(ehr.records, patient, ehr.signed.get(patient, []))
+        return chart(ehr.records, patient, ehr.filed)
 
     @app.post("/api/patient-view")
     def patient_view() -> Json:
@@ -109,7 +110,7 @@ def create_app(ehr: Ehr) -> Flask:
     @app.post("/api/reset")
     def reset() -> Json:
         _body(dict)
-        ehr.signed.clear()
+        ehr.filed.clear()
         return {}
 
     @app.errorhandler(Unavailable)

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from cds_service.web.demo.filed import Filed
 from cds_service.web.demo.records import Json, Records, Unavailable, next_page, resources, text
 from cds_service.web.demo.rows import banner, row
 
@@ -9,7 +10,7 @@ _SECTIONS = {
     "Problems": ("Condition",),
     "Drugs": ("MedicationRequest", "MedicationStatement"),
     "Orders and procedures": ("ServiceRequest", "Appointment", "Procedure"),
-    "Results": ("Observation",),
+    "Results": ("RiskAssessment", "Observation"),
 }
 _PARAMETERS = {
     "MedicationRequest": "&_include=MedicationRequest:medication",
@@ -18,14 +19,13 @@ _PARAMETERS = {
 }
 
 
-def chart(records: Records, patient: str, signed: list[Json]) -> Json:
-    """`signed` are the orders that the demo holds in memory."""
+def chart(records: Records, patient: str, filed: Filed) -> Json:
     with ThreadPoolExecutor(len(_SECTIONS)) as pool:
-        sections = pool.map(lambda title: _section(records, patient, signed, title), _SECTIONS)
+        sections = pool.map(lambda title: _section(records, patient, filed, title), _SECTIONS)
         return {"patient": banner(records.get(f"Patient/{patient}")), "sections": list(sections)}
 
 
-def _section(records: Records, patient: str, signed: list[Json], title: str) -> Json:
+def _section(records: Records, patient: str, filed: Filed, title: str) -> Json:
     kinds = _SECTIONS[title]
     rows: list[Json] = []
     gaps = set()
@@ -41,5 +41,5 @@ def _section(records: Records, patient: str, signed: list[Json], title: str) -> 
         rows += [row(resource, medications) for resource in resources(bundle, kind)]
     # What is current comes before what is resolved, stopped or done; then the latest first.
     rows.sort(key=lambda entry: (entry["status"] in ("", "inpatient"), entry["date"]), reverse=True)
-    new = [row(order, {}) | {"new": True} for order in signed if order["resourceType"] in kinds]
+    new = [row(held, {}) | {"new": True} for kind in kinds for held in filed.of(patient, kind)]
     return {"title": title, "rows": new + rows, "gaps": sorted(gaps)}

@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 from functools import lru_cache
-from urllib.parse import parse_qsl
 
 from cds_service.web.demo import fixtures
-from cds_service.web.demo.records import Json, Unavailable, extended, items
+from cds_service.web.demo.records import Json, Unavailable, extended
 from cds_service.web.demo.rows import name_of
+from cds_service.web.demo.search import matching, patient_in
 
 
 class FixtureRecords:
@@ -18,18 +18,14 @@ class FixtureRecords:
         return [p for p in everyone if query == p["id"] or query.lower() in name_of(p).lower()]
 
     def get(self, path: str) -> Json:
-        """Searches honour `patient` and `code`, and always fit one page."""
+        """Searches always fit one page."""
         if path.startswith("Patient/"):
             return self._chart(path.removeprefix("Patient/"))[0]
         kind, _, query = path.partition("?")
-        wanted = dict(parse_qsl(query))
-        patient = wanted.get("patient", "").removeprefix("Patient/")
-        found = [r for r in self._chart(patient) if r["resourceType"] == kind]
+        patient = patient_in(query)
+        found = matching([r for r in self._chart(patient) if r["resourceType"] == kind], query)
         if kind in self._tour[patient].refused:
             raise Unavailable("The EHR refuses access to this list (HTTP 403).", 403)
-        if "code" in wanted:
-            codes = set(wanted["code"].split(","))
-            found = [r for r in found if codes & _tokens(r)]
         return extended({"resourceType": "Bundle", "type": "searchset", "total": 0}, found)
 
     def _chart(self, patient: str) -> list[Json]:
@@ -44,9 +40,3 @@ def _charts(hour: datetime) -> dict[str, list[Json]]:
     """Each patient's resources, the Patient first."""
     charts = [[entry["resource"] for entry in bundle["entry"]] for bundle in fixtures.load(hour)]
     return {chart[0]["id"]: chart for chart in charts}
-
-
-def _tokens(resource: Json) -> set[str]:
-    """Every search token that matches the resource's code."""
-    pairs = [(c["system"], c["code"]) for c in items(resource, "code", "coding")]
-    return {token for system, code in pairs for token in (f"{system}|{code}", f"{system}|", code)}

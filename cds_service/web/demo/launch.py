@@ -23,8 +23,8 @@ from cds_service.store import SQLITE
 from cds_service.web.demo.app import create_app
 from cds_service.web.demo.cds_client import ISSUER, CdsClient
 from cds_service.web.demo.ehr import Ehr
-from cds_service.web.demo.fhir_api import Grants
 from cds_service.web.demo.fixture_records import FixtureRecords
+from cds_service.web.demo.oauth import AuthServer, Registration
 from cds_service.web.demo.server_records import TIMEOUT_SECONDS, connect
 
 _HOST = "127.0.0.1"
@@ -76,7 +76,8 @@ def _listen(port: int) -> socket.socket:
 def _ehr(url: str, server: str | None) -> Ehr:
     client = CdsClient(url, timeout_seconds=TIMEOUT_SECONDS + 10)
     if server is None:
-        return Ehr(FixtureRecords(), client, f"{url}/fhir", Grants())
+        auth = AuthServer(url, Registration(f"{url}/app/callback"))
+        return Ehr(FixtureRecords(), client, auth.fhir_base, auth)
     records = connect(server)
     return Ehr(records, client, records.base, None)
 

@@ -4,6 +4,10 @@ from typing import Any, Protocol
 
 Json = dict[str, Any]
 
+# Whoever is at the keyboard.
+PRACTITIONER = {"resourceType": "Practitioner", "id": "demo", "name": [{"text": "Demo Clinician"}]}
+USER = f"Practitioner/{PRACTITIONER['id']}"
+
 
 class Unavailable(Exception):
     """A read, search or call failed. The message is shown in the page."""
