@@ -6,9 +6,10 @@ import click
 
 from cds_service import config
 from cds_service.assess import Assessor
-from cds_service.cli.report import wrapped
+from cds_service.cli.report import printable, wrapped
 from cds_service.errors import BadInput
 from cds_service.terminology.tables import suggestion
+from cds_service.web.models.attributes import source_attributes
 
 
 def print_list(config_file: Path | None) -> None:
@@ -17,9 +18,8 @@ def print_list(config_file: Path | None) -> None:
         if model := assessor.models.get(name):
             spec = model.spec
             state = "active" if name in assessor.config.models else "inactive"
-            click.echo(
-                f"{name:<16}{state:<15}{spec.name}: {spec.outcome}, age {spec.min_age} and over"
-            )
+            about = f"{spec.name}: {spec.outcome}, age {spec.min_age} and over"
+            click.echo(printable(f"{name:<16}{state:<15}{about}"))
         else:
             click.echo(f"{name:<16}not installed")
 
@@ -51,6 +51,10 @@ def print_model(name: str, config_file: Path | None) -> None:
         ],
         "Limits": [f"- {limit}" for limit in spec.limits],
     }
+    for group, attributes in source_attributes(spec).items():
+        sections[f"Source attributes: {group}"] = [
+            f"{number}. {title}: {' '.join(paragraphs)}" for number, title, paragraphs in attributes
+        ]
     for heading, lines in sections.items():
-        click.secho(heading, bold=True)
+        click.secho(printable(heading), bold=True)
         click.echo("\n".join(map(wrapped, lines)) + "\n")
