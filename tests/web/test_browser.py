@@ -1,39 +1,11 @@
 """The demo in Chromium."""
 
 import json
-import shutil
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from cds_service.web.demo.launch import serving
-from tests.support.needs import need
 from tests.web.harness import HOSTILE
-
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    path = next(filter(None, map(shutil.which, names)), None)
-    need(path, "needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=OFFLINE)
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on a script error or a breach of the Content-Security-Policy."""
-    page = browser.new_page(viewport={"width": 1280, "height": 900})
-    errors, console = [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: console.append(message.text))
-    yield page
-    page.close()
-    assert errors + [line for line in console if "Content Security Policy" in line] == []
 
 
 def press(page, name):

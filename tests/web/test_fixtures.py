@@ -9,6 +9,7 @@ from fhir.resources.R4B import get_fhir_model_class
 
 from cds_service.config import Client, Config
 from cds_service.hooks.app import create_app
+from cds_service.hooks.service import Service
 from cds_service.shipped import FIXTURES
 from cds_service.web.demo.catalogue import CATALOGUE, Item, draft
 from cds_service.web.demo.cds_client import ISSUER, CdsClient
@@ -104,7 +105,8 @@ def test_an_example_request_is_complete_and_brings_a_card(tmp_path, hook):
     with stub(lambda _: app) as (url, _):
         client = CdsClient(url, 30)
         keys.write_text(json.dumps(client.jwks()))
-        app = create_app(Config(public_url=url, clients=(Client(ISSUER, jwks_file=str(keys)),)))
+        config = Config(url, (Client(ISSUER, str(keys)),), store=f"sqlite:///{tmp_path}/cds.db")
+        app = create_app(Service(config))
         service = client.service_for(hook)
         exchange = client.call(service, request)
     assert set(request["prefetch"]) == set(service["prefetch"])

@@ -1,7 +1,9 @@
 """The mock EHR's page, and the calls that the page makes."""
 
 import mimetypes
-from typing import Annotated, TypeVar
+from collections.abc import Callable
+from typing import Annotated, Literal, TypeVar
+from urllib.parse import urljoin
 
 import msgspec
 from flask import Flask, Response, abort, request
@@ -19,11 +21,11 @@ from cds_service.web.demo.records import Json, Unavailable, text
 from cds_service.web.demo.rows import banner
 from cds_service.web.demo.server_records import PATIENT_ID
 
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
 _HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-    ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
@@ -51,14 +53,34 @@ class _Sign(_Open):
     orders: list[Json]
 
 
-def create_app(ehr: Ehr) -> Flask:
+class _Launch(_Open, rename="camel"):
+    url: str
+    app_context: str | None = None
+
+
+class _Accept(msgspec.Struct):
+    hook: Literal["patient-view", "order-sign"]
+    card: str
+    suggestions: Annotated[list[str], msgspec.Meta(min_length=1)]
+
+
+class _Override(msgspec.Struct):
+    hook: Literal["patient-view", "order-sign"]
+    card: str
+    reason: dict[str, str]
+
+
+def create_app(ehr: Ehr, on_reset: Callable[[], None] = lambda: None) -> Flask:
     # The Windows registry may call .js plain text, which browsers will not run as a module.
     mimetypes.add_type("text/javascript", ".js")
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = 1_000_000
     app.json.sort_keys = False  # type: ignore[attr-defined]  # the raw view keeps the wire's order
     stops = tour() if ehr.auth else {}
+    policy = _POLICY
     if ehr.auth:
+        # A launch passes through the app and the authorisation server.
+        policy += f"; frame-src {urljoin(ehr.auth.app.redirect_uri, '/')} {ehr.auth.issuer}/"
         app.register_blueprint(fhir_api.blueprint(ehr.records, ehr.auth.grants, ehr.filed))
         app.register_blueprint(oauth.blueprint(ehr.auth))
 
@@ -107,10 +129,30 @@ def create_app(ehr: Ehr) -> Flask:
         ehr.sign(body.patient, body.orders)
         return {}
 
+    @app.post("/api/accepted")
+    def accepted() -> Json:
+        body = _body(_Accept)
+        chosen = {"acceptedSuggestions": [{"id": uuid} for uuid in body.suggestions]}
+        ehr.client.send_feedback(body.hook, {"card": body.card, "outcome": "accepted"} | chosen)
+        return {}
+
+    @app.post("/api/overridden")
+    def overridden() -> Json:
+        body = _body(_Override)
+        reason = {"overrideReason": {"reason": body.reason}}
+        ehr.client.send_feedback(body.hook, {"card": body.card, "outcome": "overridden"} | reason)
+        return {}
+
+    @app.post("/api/launch")
+    def launch() -> Json:
+        body = _body(_Launch)
+        return {"url": ehr.launch(body.patient, body.url, body.app_context)}
+
     @app.post("/api/reset")
     def reset() -> Json:
         _body(dict)
         ehr.filed.clear()
+        on_reset()
         return {}
 
     @app.errorhandler(Unavailable)
@@ -123,7 +165,7 @@ def create_app(ehr: Ehr) -> Flask:
 
     @app.after_request
     def protect(response: Response) -> Response:
-        response.headers.update(_HEADERS)
+        response.headers.update(_HEADERS | {"Content-Security-Policy": policy})
         return response
 
     return app

@@ -3,6 +3,7 @@
 import time
 import uuid
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 import jwt
@@ -27,14 +28,14 @@ class Exchange:
     response: Any = None
     milliseconds: int = 0
 
-    def failure(self, member: str) -> str | None:
-        """Why the answer does not hold the list `member`, or None if it does."""
+    def failure(self, member: str = "") -> str | None:
+        """Why the call failed or its answer does not hold the list `member`; else None."""
         if self.status is None:
             return "The service did not answer."
         if self.status != 200:
             said = text(self.response, "issue", 0, "diagnostics")
             return f"The service answered HTTP {self.status}. {said}".strip()
-        if not isinstance(dig(self.response, member), list):
+        if member and not isinstance(dig(self.response, member), list):
             return f"The service's answer has no list of {member}."
         return None
 
@@ -61,6 +62,12 @@ class CdsClient:
 
     def call(self, service: Json, request: Json) -> Exchange:
         return self._send(f"{self._url}/{service['id']}", request)
+
+    def send_feedback(self, hook: str, item: Json) -> None:
+        url = f"{self._url}/{self.service_for(hook)['id']}/feedback"
+        item = item | {"outcomeTimestamp": datetime.now(UTC).isoformat()}
+        if failure := self._send(url, {"feedback": [item]}).failure():
+            raise Unavailable(failure)
 
     def _send(self, url: str, body: Json | None) -> Exchange:
         now = int(time.time())

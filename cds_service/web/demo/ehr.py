@@ -3,6 +3,7 @@
 import uuid
 from dataclasses import dataclass, field
 
+from cds_service.sources.addresses import is_within
 from cds_service.web.demo.catalogue import stamped
 from cds_service.web.demo.cds_client import CdsClient, Exchange
 from cds_service.web.demo.filed import Filed
@@ -45,6 +46,13 @@ class Ehr:
         with self.auth.grants.lend(patient) as authorization:
             request["fhirAuthorization"] = authorization
             return self.client.call(service, request | prefetch)
+
+    def launch(self, patient: str, url: str, app_context: str | None) -> str:
+        """The address that launches the app of a card's smart link."""
+        self.records.get(f"Patient/{patient}")
+        if self.auth is None or not is_within(url, self.auth.app.redirect_uri.rpartition("/")[0]):
+            raise Unavailable("This app is not registered with the EHR.", 400)
+        return f"{url}{'&' if '?' in url else '?'}{self.auth.launch(patient, app_context)}"
 
     def _prefetch(self, templates: dict[str, str], patient: str) -> Json:
         filled = {}

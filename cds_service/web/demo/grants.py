@@ -29,9 +29,6 @@ class Tickets(Generic[_Meaning]):
     def spend(self, ticket: str) -> _Meaning | None:
         return self._unexpired(self._held.pop(ticket, None))
 
-    def clear(self) -> None:
-        self._held.clear()
-
     def _unexpired(self, entry: tuple[_Meaning, float] | None) -> _Meaning | None:
         return entry[0] if entry and time.monotonic() < entry[1] else None
 

@@ -1,6 +1,5 @@
 """Starts the mock EHR and the real service on one loopback port."""
 
-import json
 import signal
 import socket
 import threading
@@ -9,25 +8,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from werkzeug.exceptions import Forbidden
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from cds_service.config import Client, Config
 from cds_service.errors import BadInput
-from cds_service.hooks.app import create_app as create_service
-from cds_service.hooks.service import Service
-from cds_service.store import SQLITE
 from cds_service.web.demo.app import create_app
-from cds_service.web.demo.cds_client import ISSUER, CdsClient
+from cds_service.web.demo.cds_client import CdsClient
 from cds_service.web.demo.ehr import Ehr
 from cds_service.web.demo.fixture_records import FixtureRecords
 from cds_service.web.demo.oauth import AuthServer, Registration
 from cds_service.web.demo.server_records import TIMEOUT_SECONDS, connect
+from cds_service.web.demo.service import empty_store, service_for
+from cds_service.web.site import create_app as create_site
 
 _HOST = "127.0.0.1"
+_SERVICE_PATHS = "cds-services", "app", "models"
 
 
 def run(server: str | None, port: int) -> None:
@@ -45,9 +42,8 @@ def serving(server: str | None, port: int) -> Iterator[str]:
     """Serves in the background, and yields the demo's URL."""
     with _listen(port) as listener, TemporaryDirectory() as folder:
         port = listener.getsockname()[1]
-        url = f"http://{_HOST}:{port}"
-        ehr = _ehr(url, server)
-        site = _site(create_app(ehr), _service(url, ehr, Path(folder)), port)
+        url = f"http://{_HOST}:{port}".removesuffix(":80")
+        site = _site(_ehr(url, server), port, Path(folder))
         # Given a bound socket, Werkzeug does not exit the process over a busy port.
         http = make_server(
             _HOST, port, site, threaded=True, request_handler=_Quiet, fd=listener.fileno()
@@ -82,30 +78,19 @@ def _ehr(url: str, server: str | None) -> Ehr:
     return Ehr(records, client, records.base, None)
 
 
-def _service(url: str, ehr: Ehr, folder: Path) -> WSGIApplication:
-    keys = folder / "keys.json"
-    keys.write_text(json.dumps(ehr.client.jwks()))
-    config = Config(
-        public_url=url,
-        clients=(Client(issuer=ISSUER, jwks_file=str(keys), fhir_servers=(ehr.fhir_base,)),),
-        store=f"{SQLITE}{folder / 'demo.db'}",
-        deadline_seconds=TIMEOUT_SECONDS,
-        # Whoever typed an http:// URL after --server has chosen plain HTTP for that host.
-        plain_http_hosts=(urlsplit(ehr.fhir_base).hostname or "",),
-    )
-    return create_service(Service(config))
-
-
-def _site(ehr: WSGIApplication, service: WSGIApplication, port: int) -> WSGIApplication:
+def _site(ehr: Ehr, port: int, folder: Path) -> WSGIApplication:
     # A page whose own name has been pointed at 127.0.0.1 still sends that name as Host.
-    hosts = {f"{name}:{port}".removesuffix(":80") for name in (_HOST, "localhost")}
+    hosts = [f"{name}:{port}".removesuffix(":80") for name in (_HOST, "localhost")]
     stranger = Forbidden(f"The demo answers only at http://{_HOST}:{port}")
+    service = service_for(ehr, tuple(f"http://{host}" for host in hosts), folder)
+    service_app = create_site(service)
+    ehr_app = create_app(ehr, on_reset=lambda: empty_store(service))
 
     def site(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if environ.get("HTTP_HOST", "").removesuffix(":80") not in hosts:
             return stranger(environ, start_response)
-        app = service if environ["PATH_INFO"].startswith("/cds-services") else ehr
-        return app(environ, start_response)
+        is_service = environ["PATH_INFO"][1:].partition("/")[0] in _SERVICE_PATHS
+        return (service_app if is_service else ehr_app)(environ, start_response)
 
     return site
 

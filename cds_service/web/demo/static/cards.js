@@ -16,7 +16,7 @@ function choice(suggestion, type) {
   // Where the wording opens with the label, bold makes a long list quick to scan.
   const lead = wording.startsWith(suggestion.label) ? suggestion.label : "";
   const text = el("span", {}, el("strong", {}, lead), wording.slice(lead.length));
-  return { input, actions, label: el("label", {}, input, text) };
+  return { input, suggestion, label: el("label", {}, input, text) };
 }
 
 function suggestions(card, accept) {
@@ -30,7 +30,7 @@ function suggestions(card, accept) {
     event.preventDefault();
     const chosen = ticked();
     button.disabled = true;
-    if (await accept(chosen.flatMap(({ actions }) => actions))) {
+    if (await accept(card, chosen.map(({ suggestion }) => suggestion))) {
       for (const { input } of type === "radio" ? choices : chosen) input.disabled = true;
       for (const { label } of chosen) label.append(el("span", { className: "badge new" }, "accepted"));
     }
@@ -48,17 +48,25 @@ function override(reasons, done) {
     "select",
     { required: true, ariaLabel: "Reason to override" },
     el("option", { value: "" }, "Reason to override…"),
-    reasons.map((reason) => el("option", {}, reason.display)),
+    reasons.map((reason, value) => el("option", { value }, reason.display)),
   );
   function onsubmit(event) {
     event.preventDefault();
-    done(select.value);
+    done(reasons[select.value]);
   }
   return el("form", { className: "override", onsubmit }, select, el("button", {}, "Override"));
 }
 
-// `accept(actions)` resolves to whether the actions were applied.
-export function cardView(card, accept) {
+function cardLink(found, launch) {
+  if (found.type !== "smart") return link(found.label, found.url);
+  const button = (label, className, inTab) =>
+    el("button", { type: "button", className, onclick: () => launch(found, inTab) }, label);
+  const both = [button(found.label, "launch", false), button("in a new tab", "link", true)];
+  return el("span", {}, both);
+}
+
+// `on.accept(card, suggestions)` and `on.override(card, reason)` resolve to whether they worked.
+export function cardView(card, on) {
   const indicator = card.indicator in INDICATORS ? card.indicator : "info";
   const article = el("article", { className: `card ${indicator}`, tabIndex: -1 });
   const head = el(
@@ -67,9 +75,12 @@ export function cardView(card, accept) {
     el("span", { className: "indicator" }, INDICATORS[indicator]),
     el("h3", {}, card.summary),
   );
-  function overridden(reason) {
+  async function overridden(reason) {
+    if (!(await on.override(card, reason))) return;
+    const again = el("button", { type: "button", className: "link", onclick: on.again }, "Ask it again");
+    const said = `Overridden: ${reason.display}. The service has been told. `;
     article.className = "card overridden";
-    article.replaceChildren(head, el("p", { className: "source" }, `Overridden: ${reason}`));
+    article.replaceChildren(head, el("p", { className: "source" }, said, again));
     article.focus();
   }
   const source = link(card.source?.label, card.source?.url);
@@ -77,10 +88,11 @@ export function cardView(card, accept) {
     head,
     // The only markup in the page that we do not build: the server rendered it with HTML off.
     card.html && el("div", { className: "detail", innerHTML: card.html }),
+    card.links && el("div", { className: "links" }, card.links.map((one) => cardLink(one, on.launch))),
     el(
       "div",
       { className: "actions" },
-      card.suggestions && suggestions(card, accept),
+      card.suggestions && suggestions(card, on.accept),
       card.overrideReasons && override(card.overrideReasons, overridden),
     ),
     el("p", { className: "source" }, "Source: ", source),

@@ -2,12 +2,14 @@
 
 import { cardView } from "./cards.js";
 import { banner, patientLink, section } from "./chart.js";
+import { showInFrame, showInTab } from "./app.js";
 import { $, el, empty, failure } from "./dom.js";
 
 let setup; // the catalogue, the tour and the server, if any
 let patient; // the id of the open chart
 let draft; // the order being signed
 let exchange; // the latest hook call
+const overrode = new Set(); // the patients for whom a card was overridden
 
 // Resolves to the answer, or to {error}.
 async function api(name, body) {
@@ -63,8 +65,10 @@ async function showChart() {
   $("chart").replaceChildren(...answer.sections.map(section));
 }
 
+const currentHook = () => (draft ? "order-sign" : "patient-view");
+
 async function showCards() {
-  const hook = draft ? "order-sign" : "patient-view";
+  const hook = currentHook();
   $("cards").replaceChildren(empty("Asking the service…"));
   $("call").textContent = hook;
   $("show-raw").hidden = $("finish").disabled = true;
@@ -82,9 +86,18 @@ async function showCards() {
     return $("cards").replaceChildren(failure(title, answer.error, " ", retry));
   }
   $("call").textContent = `${hook} · ${exchange.milliseconds} ms`;
-  const cards = answer.cards.map((card) => cardView(card, accept));
+  const cards = answer.cards.map((card) => cardView(card, { accept, override, launch, again }));
   const none = `The service answered with no cards ${draft ? "for this order" : "on opening this chart"}.`;
-  $("cards").replaceChildren(...(cards.length ? cards : [empty(none)]));
+  const why = overrode.has(patient) ? " It keeps an overridden card quiet until something changes." : "";
+  $("cards").replaceChildren(...(cards.length ? cards : [empty(none + why)]));
+}
+
+// Whatever had the focus is about to be replaced.
+function again() {
+  notify("");
+  showChart();
+  showCards();
+  $("support-title").focus();
 }
 
 const nameOf = (order) => (order.code ?? order.medicationCodeableConcept).text;
@@ -150,7 +163,9 @@ async function finishSigning(event) {
   showChart();
 }
 
-async function accept(actions) {
+async function accept(card, suggestions) {
+  const hook = currentHook();
+  const actions = suggestions.flatMap((suggestion) => suggestion.actions ?? []);
   const orders = actions.filter(({ type }) => type === "create").map(({ resource }) => resource);
   if (!(await change("sign", { orders }))) return false;
   const added = `${orders.length} ${orders.length === 1 ? "order" : "orders"} added to the chart.`;
@@ -159,7 +174,30 @@ async function accept(actions) {
   if (draft && actions.some(removesDraft)) endSigning(`removed. ${orders.length ? added : ""}`);
   else notify(draft ? `${added} ${nameOf(draft)} is still unsigned.` : added);
   showChart();
+  const uuids = suggestions.map(({ uuid }) => uuid);
+  api("accepted", { hook, card: card.uuid, suggestions: uuids }).then(({ error }) => {
+    if (error) notify(`That is in the chart, but the feedback did not reach the service. ${error}`, true);
+  });
   return true;
+}
+
+async function override(card, reason) {
+  const whose = patient;
+  const sent = await change("overridden", { hook: currentHook(), card: card.uuid, reason });
+  if (sent) overrode.add(whose);
+  return !!sent;
+}
+
+async function launch({ url, appContext }, inTab) {
+  // A browser lets a tab open only during the click itself.
+  const tab = inTab ? window.open() : null;
+  if (inTab && !tab) return notify("The browser blocked the new tab.", true);
+  const whose = patient;
+  const launched = await change("launch", { url, appContext });
+  if (!launched) return tab?.close();
+  const closed = () => whose === patient && again();
+  if (tab) showInTab(tab, launched.url, closed);
+  else showInFrame(launched.url, closed);
 }
 
 function showRaw() {
@@ -173,8 +211,9 @@ function showRaw() {
 
 async function reset() {
   const { error } = await api("reset", {});
+  overrode.clear();
   openChart();
-  notify(error ?? "Every order signed in the demo has been discarded.", !!error);
+  notify(error ?? "Every order, answer and override made in the demo has been discarded.", !!error);
 }
 
 function toggleFreeText() {
@@ -201,7 +240,7 @@ setup = await api("setup");
 if (setup.error) {
   $("welcome").replaceWith(failure("The page could not start.", setup.error));
 } else {
-  const origin = setup.server ? `Reading ${setup.server}, never writing` : "Fictional patients";
+  const origin = setup.server ? `Reading ${setup.server}, never writing · No SMART app` : "Fictional patients";
   $("origin").textContent = `${origin} · Not for patient care`;
   $("item").append(orderGroup("operation", "Operations"), orderGroup("drug", "Drugs"));
   onSubmit($("search"), listPatients);
@@ -212,8 +251,13 @@ if (setup.error) {
   $("show-raw").onclick = showRaw;
   $("reset").onclick = reset;
   window.onhashchange = () => {
+    $("app").close();
     openChart();
     $("banner").focus();
+  };
+  // A click on the open patient changes no hash, and should still open the chart anew.
+  $("patients").onclick = ({ target }) => {
+    if (target.closest("a")?.hash === location.hash) window.onhashchange();
   };
   listPatients();
   openChart();
