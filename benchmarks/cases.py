@@ -13,7 +13,7 @@ from benchmarks.datasets import Json
 
 HOOKS = "patient-view", "order-sign"
 SIZES = 30, 500, 5000
-CHARTS_PER_SIZE = 4
+CHARTS_PER_SIZE = 6
 FHIR_BASE = "https://ehr.example.org/fhir"
 
 
@@ -30,7 +30,7 @@ class Case:
         return f'{{"hookInstance":"{uuid.uuid4()}",'.encode() + rest
 
 
-def build(folder: Path, templates: dict[str, str], seed: int) -> list[Case]:
+def build(folder: Path, templates: dict[str, str], seed: int, sizes: tuple[int, ...]) -> list[Case]:
     """The templates are the prefetch of our discovery: they give the keys and their types."""
     searches = {key: query.partition("?")[0] for key, query in templates.items() if "?" in query}
     dataset = datasets.load(folder, searches.values())
@@ -38,21 +38,27 @@ def build(folder: Path, templates: dict[str, str], seed: int) -> list[Case]:
     cases = []
     for hook in HOOKS:
         random = Random(seed)
-        for size in SIZES:
+        for size in sizes:
             # The Patient and the order for the operation take two places.
             built = [charts.build(dataset, size - 2, today, random) for _ in range(CHARTS_PER_SIZE)]
-            bodies = (_request(hook, chart, searches, today) for chart in built)
+            bodies = (
+                _request(hook, chart, searches, today, with_drug=number % 2 == 1)
+                for number, chart in enumerate(built)
+            )
             cases.append(Case(hook, size, tuple(map(msgspec.json.encode, bodies))))
     return cases
 
 
-def _request(hook: str, chart: charts.Chart, searches: dict[str, str], today: date) -> Json:
+def _request(
+    hook: str, chart: charts.Chart, searches: dict[str, str], today: date, with_drug: bool
+) -> Json:
     patient_id = chart.patient["id"]
     context: Json = {"userId": "Practitioner/surgeon", "patientId": patient_id}
     operation = _order("52734007", "Total hip replacement", patient_id, today)
     if hook == "order-sign":
-        draft = _entry(operation | {"status": "draft"})
-        context["draftOrders"] = {"resourceType": "Bundle", "type": "collection", "entry": [draft]}
+        drafts = [operation, _sleeping_drug(patient_id)] if with_drug else [operation]
+        entries = [_entry(draft | {"status": "draft"}) for draft in drafts]
+        context["draftOrders"] = {"resourceType": "Bundle", "type": "collection", "entry": entries}
         # The operation is not in the chart yet, so another order takes its place.
         order = _order("26604007", "Complete blood count", patient_id, today)
     else:
@@ -75,6 +81,17 @@ def _order(code: str, name: str, patient_id: str, today: date) -> Json:
         "subject": {"reference": f"Patient/{patient_id}"},
         "authoredOn": f"{today}T00:00:00Z",
         "occurrenceDateTime": f"{today + timedelta(days=3)}T08:00:00Z",
+    }
+
+
+def _sleeping_drug(patient_id: str) -> Json:
+    coding = {"system": "http://www.nlm.nih.gov/research/umls/rxnorm", "code": "854876"}
+    return {
+        "resourceType": "MedicationRequest",
+        "id": "order-854876",
+        "intent": "order",
+        "medicationCodeableConcept": {"coding": [coding], "text": "Zolpidem 5 mg tablet"},
+        "subject": {"reference": f"Patient/{patient_id}"},
     }
 
 

@@ -31,7 +31,7 @@ def main(
         raise click.BadParameter(f"{source} is not a folder", param_hint="--data")
     signer = Signer(algorithm)
     with TemporaryDirectory() as scratch, servers.ours(Path(scratch), signer) as ours:
-        built = cases.build(source, _templates(ours, signer), seed)
+        built = cases.build(source, templates_of(ours, signer), seed, cases.SIZES)
         if write:
             _write(built, write)
             return
@@ -47,7 +47,7 @@ def main(
         click.echo(report.markdown(built, samples, ours.worker_rss(), settings))
 
 
-def _templates(ours: servers.Server, signer: Signer) -> dict[str, str]:
+def templates_of(ours: servers.Server, signer: Signer) -> dict[str, str]:
     url = f"{ours.base}/cds-services"
     with servers.connect() as session:
         reply = session.get(url, headers=signer.headers(url), timeout=servers.TIMEOUT_SECONDS)

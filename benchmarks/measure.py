@@ -59,13 +59,13 @@ def _batch(server: Server, case: Case, signer: Signer, least_seconds: float, fir
         before = server.cpu_seconds()
         while spent < least_seconds:
             for turn in range(calls, calls + step):
-                _call(session, server, case, signer, first + turn)
+                call(session, server, case, signer, first + turn)
             calls += step
             spent = server.cpu_seconds() - before
     return spent / calls
 
 
-def _call(session: requests.Session, server: Server, case: Case, signer: Signer, turn: int) -> None:
+def call(session: requests.Session, server: Server, case: Case, signer: Signer, turn: int) -> None:
     url = server.base + server.prefix + case.hook
     reply = session.post(url, case.body(turn), headers=signer.headers(url), timeout=TIMEOUT_SECONDS)
     if reply.status_code != 200:

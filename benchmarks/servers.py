@@ -1,5 +1,6 @@
 """Starts and stops the servers that are compared, all on loopback."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -38,7 +39,8 @@ class Server:
         return sum(t.user + t.system + t.children_user + t.children_system for t in times)
 
     def worker_rss(self) -> int:
-        return self._processes()[-1].memory_info().rss
+        workers = [p for p in self._processes() if "--multiprocessing-fork" in p.cmdline()]
+        return max(worker.memory_info().rss for worker in workers)
 
     def _processes(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
@@ -52,12 +54,13 @@ def connect() -> requests.Session:
 
 
 @contextmanager
-def ours(folder: Path, signer: Signer) -> Iterator[Server]:
+def ours(folder: Path, signer: Signer, *fhir_servers: str) -> Iterator[Server]:
     port = _free_port()
     base = f"http://{HOST}:{port}"
     (folder / "keys.json").write_text(signer.jwks())
     (folder / "site.toml").write_text(
         f'public_url = "{base}"\n[[clients]]\nissuer = "{ISSUER}"\njwks_file = "keys.json"\n'
+        f"fhir_servers = {list(fhir_servers)}\n"
     )
     command = [sys.executable, "-m", "cds_service", "serve", "--config=site.toml", f"--port={port}"]
     with _running("ours", command, port, folder) as process:
@@ -96,7 +99,13 @@ def _free_port() -> int:
 def _running(name: str, command: list[str], port: int, folder: Path) -> Iterator[psutil.Process]:
     log = folder / f"{name}.log"
     with log.open("wb") as output:
-        process = psutil.Popen(command, cwd=folder, stdout=output, stderr=output)
+        process = psutil.Popen(
+            command,
+            cwd=folder,
+            env=os.environ | {"TMPDIR": str(folder)},
+            stdout=output,
+            stderr=output,
+        )
     try:
         _await_port(name, process, port)
         yield process

@@ -4,7 +4,7 @@ from cds_service.advice.cards import Action, Card, Suggestion, card
 from cds_service.advice.removal import may_remove
 from cds_service.advice.situation import DrugRule, Situation
 from cds_service.advice.text import line, listed, quoted, sentence
-from cds_service.chart.facts import Drug
+from cds_service.chart.drugs import Drug
 from cds_service.features.drugs import current_of_class, is_intraoperative
 from cds_service.features.moment import Moment
 

@@ -1,7 +1,7 @@
 """When it is safe to offer to remove a draft. Stopping a regular sedative can cause seizures."""
 
 from cds_service.advice.situation import DrugRule, Situation
-from cds_service.chart.facts import Drug
+from cds_service.chart.drugs import Drug
 from cds_service.features.moment import Moment
 from cds_service.features.registry import DRUGS
 from cds_service.fhir.dates import DAY, NEVER
@@ -17,8 +17,8 @@ def may_remove(situation: Situation, drug: Drug, rule: DrugRule) -> bool:
         drug.state == "draft"
         and not drug.source.endswith(NO_ID)
         and _is_only_for_sleep(situation, drug)
-        and not _has_reason_to_keep(situation)
         and _is_new(situation.moment, rule)
+        and not _has_reason_to_keep(situation)
     )
 
 
@@ -61,10 +61,10 @@ def _is_new(moment: Moment, rule: DrugRule) -> bool:
 
 
 def _may_be_recent_use(moment: Moment, drug: Drug, rule: DrugRule) -> bool:
-    if drug.product.identified and rule.removable_if_new_to.isdisjoint(drug.product.classes):
-        return False
-    if drug.state not in ("stopped", "completed"):
-        return True
-    # It may have been taken until its record last changed, whatever its end date says.
-    dates = [date for date in (drug.end, drug.updated) if date < NEVER]
-    return max(dates, default=NEVER) >= moment.at - RECENT_USE
+    if drug.state in ("stopped", "completed"):
+        # It may have been taken until its record last changed, whatever its end date says.
+        dates = [date for date in (drug.end, drug.updated) if date < NEVER]
+        if dates and max(dates) < moment.at - RECENT_USE:
+            return False
+    product = drug.product
+    return not (product.identified and rule.removable_if_new_to.isdisjoint(product.classes))

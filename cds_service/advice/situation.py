@@ -90,7 +90,7 @@ class Situation:
         """The deliriogenic drugs that the patient is on now."""
         return sorted(
             drug.product.identity
-            for drug in self.moment.recorded_drugs
+            for drug in self.moment.possible_drugs
             if drug.product.classes
             and (rule := self.wording.rule_for(drug.product.classes))
             and rule.triggers_card

@@ -6,24 +6,21 @@ from typing import Literal
 
 from msgspec import Struct
 
+from cds_service.chart.drugs import Drug
 from cds_service.fhir.dates import ALWAYS, NEVER
-from cds_service.terminology.drugs import Product
 from cds_service.terminology.operations import Service
 
-URGENT = ("urgent", "asap", "stat")
-
-DrugState = Literal["draft", "active", "intended", "completed", "stopped"]
 Progress = Literal["planned", "under way", "done"]
 
 
-class Fact(Struct, gc=False):
+class _Fact(Struct, gc=False):
     source: str
     # Before this, nobody could have known it.
     recorded: float
     by_name: bool
 
 
-class Diagnosis(Fact):
+class Diagnosis(_Fact):
     concept: str
     # When it began or was diagnosed, if the record tells.
     dated: float
@@ -34,7 +31,7 @@ class Diagnosis(Fact):
     encounter: str
 
 
-class Reading(Fact):
+class Reading(_Fact):
     concept: str
     # None is the answer "cannot assess", or a screen's result that was not understood.
     value: float | None
@@ -47,25 +44,7 @@ class Reading(Fact):
     about: frozenset[str] = frozenset()
 
 
-class Drug(Fact):
-    product: Product
-    name: str
-    state: DrugState
-    start: float
-    end: float
-    # When the record last changed; from then on its status is known to hold.
-    updated: float
-    as_needed: bool
-    short_course: bool
-    inpatient: bool
-    # The diagnoses that it is for, and the drug-words concepts of its instructions.
-    context: frozenset[str]
-    urgent: bool
-    # From a MedicationStatement: what the patient is said to take.
-    reported: bool
-
-
-class Intervention(Fact):
+class Intervention(_Fact):
     """An order, an appointment or a procedure."""
 
     service: Service
@@ -80,6 +59,9 @@ class Intervention(Fact):
     reasons: frozenset[str] = frozenset()
     # Its own keys, and those of the orders that it fulfils.
     links: frozenset[str] = frozenset()
+
+
+Fact = Diagnosis | Drug | Intervention | Reading
 
 
 class Stay(Struct, gc=False):

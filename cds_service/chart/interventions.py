@@ -1,7 +1,7 @@
 """ServiceRequests, Appointments and Procedures to interventions."""
 
-from cds_service.chart.facts import URGENT, Intervention, Progress
-from cds_service.fhir.datatypes import Concept, Period, Quantity, Timing, codes_of, each
+from cds_service.chart.facts import Intervention, Progress
+from cds_service.fhir.datatypes import URGENT, Concept, Period, Quantity, Timing, codes_of, each
 from cds_service.fhir.dates import ALWAYS, HOUR, MINUTE, Calendar, has_time, seconds_of
 from cds_service.fhir.resources import Appointment, Procedure, ServiceRequest
 from cds_service.terminology.operations import Operations, Service
@@ -29,16 +29,14 @@ Planned = ServiceRequest | Appointment | Procedure
 
 def service_of(record: Planned, table: Operations) -> Service | None:
     """None for a void record, and for one of no interest to us."""
-    if record.status in _VOID or getattr(record, "do_not_perform", False):
-        return None
-    if isinstance(record, Procedure) and (record.not_done or record.not_performed):
-        return None
     service = table.read(*descriptions_of(record))
-    return (
-        None
-        if service and isinstance(record, Appointment) and _is_visit(record, service, table)
-        else service
-    )
+    if service is None or record.status in _VOID:
+        return None
+    if isinstance(record, Appointment):
+        return None if _is_visit(record, service, table) else service
+    if isinstance(record, Procedure):
+        return None if record.not_done or record.not_performed else service
+    return None if record.do_not_perform else service
 
 
 def _is_visit(appointment: Appointment, service: Service, table: Operations) -> bool:
@@ -76,14 +74,15 @@ def intervention_of(
     start, end = calendar.start(period.start or period.end), calendar.end(period.end)
     if not seconds and has_time(period.start) and has_time(period.end):
         seconds = end - start
-    about = descriptions_of(record)[0] + each(record.reason_code)
+    what, _ = descriptions_of(record)
+    about = what + each(record.reason_code)
     findings = [f for concept in about for f in terms.diagnoses.read(concept).findings]
     return Intervention(
         source=record.source,
         recorded=calendar.start(written, ALWAYS),
         by_name=service.by_name,
         service=service,
-        name=next((concept.name for concept in descriptions_of(record)[0] if concept.name), ""),
+        name=next((concept.name for concept in what if concept.name), ""),
         state=state,
         start=start,
         end=end,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import islice
 
 from cds_service.fhir.datatypes import Coding, Concept, Reference, each
-from cds_service.fhir.resources import Contained, DrugRecord, Medication
+from cds_service.fhir.resources import Contained, DrugRecord, Medication, read_contained
 from cds_service.terminology.drugs import Description
 
 _MOST_INGREDIENTS = 50
@@ -18,9 +18,11 @@ def describe(record: DrugRecord, medications: Mapping[str, Medication]) -> Descr
     if (reference := record.medication_reference) is None:
         return whole, (), ()
 
+    contained = read_contained(record.contained_json) or ()
+
     def resolve(reference: Reference) -> Medication | Contained | None:
         if (url := reference.reference or "").startswith("#"):
-            return next((inner for inner in record.contained if inner.id == url[1:]), None)
+            return next((inner for inner in contained if inner.id == url[1:]), None)
         return medications.get(reference.key)
 
     medication = resolve(reference)

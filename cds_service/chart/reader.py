@@ -7,9 +7,11 @@ from datetime import tzinfo
 from functools import cached_property
 from typing import TypeVar
 
-from cds_service.chart import diagnoses, drugs, interventions, readings
-from cds_service.chart.facts import Chart, Diagnosis, Drug, Intervention, Reading, Stay
+from cds_service.chart import diagnoses, interventions, readings
+from cds_service.chart.drugs import Drug, Taken, drug_of
+from cds_service.chart.facts import Chart, Diagnosis, Intervention, Reading, Stay
 from cds_service.chart.records import Records, by_key
+from cds_service.chart.usage import UseReader
 from cds_service.fhir.datatypes import Coding, Period
 from cds_service.fhir.dates import ALWAYS, DAY, NEVER, BadDate, Calendar, middle_day
 from cds_service.fhir.resources import (
@@ -23,8 +25,9 @@ from cds_service.fhir.resources import (
     Record,
     ServiceRequest,
 )
-from cds_service.terminology.drugs import NO_DRUG
+from cds_service.terminology.observations import MALFORMED, Meaning
 from cds_service.terminology.terminology import Terminology
+from cds_service.terminology.values import Part
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
@@ -80,30 +83,32 @@ class _Reader:
         self._records = records
         self._terms = terms
         self._calendar = Calendar(zone)
-        self._drugs = drugs.DrugReader(records.medications, terms, self._calendar)
+        self._uses = UseReader(records.medications, terms)
+        self._owns = records.owns
         self.gaps = dict(records.gaps)
         self.first_entry = NEVER
         self.stays = self._stays(inpatient_classes)
         self._stay_keys = {key for stay in self.stays for key in stay.keys}
 
     def each(self, records: Iterable[R], read: Callable[[R], list[T]], gap: str = "") -> list[T]:
-        """A record with a bad date is read as undated, and its list is not whole."""
         facts: list[T] = []
         calendar = self._calendar
         for record in records:
             facts += read(record)
             if calendar.met_bad_date:
-                calendar.met_bad_date = False
-                self.gaps.setdefault(gap or type(record).__name__, "a date is not valid")
+                self._note_bad_date(gap or type(record).__name__)
         return facts
 
     def diagnoses(self, condition: Condition) -> list[Diagnosis]:
-        if not (condition.code and self._records.owns(condition)) or diagnoses.is_void(condition):
+        if not (condition.code and self._owns(condition)):
             return []
         findings, illegible = self._terms.diagnoses.read(condition.code)
+        recorded = diagnoses.recorded_at(condition, self._calendar, self._period_of)
+        matters = findings or illegible or recorded < self.first_entry
+        if not matters or diagnoses.is_void(condition):
+            return []
         if illegible:
             self.gaps.setdefault("Condition", illegible)
-        recorded = diagnoses.recorded_at(condition, self._calendar, self._period_of)
         self.first_entry = min(self.first_entry, recorded)
         if not findings:
             return []
@@ -111,19 +116,22 @@ class _Reader:
             condition, findings, recorded, self._calendar, self._period_of
         )
 
-    def drug_taken(self, record: MedicationRequest | MedicationStatement) -> list[Drug]:
-        if (drug := self._drug(record)) is None or drug.state == "draft":
+    def drug_taken(self, record: Taken) -> list[Drug]:
+        drug = drug_of(record, self._uses, self._calendar) if self._owns(record) else None
+        if drug is None or drug.state == "draft":
             return []
-        # A transfer has ward orders from the first hour, and still no history.
-        during = record.encounter if isinstance(record, MedicationRequest) else None
-        if not (drug.inpatient or (during and during.key in self._stay_keys)):
-            self.first_entry = min(self.first_entry, drug.recorded)
-        if not drug.product.identity and drug.state == "active":
+        if drug.recorded < self.first_entry and not drug.inpatient:
+            # A transfer has ward orders from the first hour, and still no history.
+            during = record.encounter if isinstance(record, MedicationRequest) else None
+            if not (during and during.key in self._stay_keys):
+                self.first_entry = drug.recorded
+        if drug.state == "active" and not drug.product.identity:
             self.gaps.setdefault(type(record).__name__, "an entry names no drug")
-        return [] if drug.product is NO_DRUG else [drug]
+        return [drug]
 
     def drug_signed(self, record: MedicationRequest) -> list[Drug]:
-        if (drug := self._drug(record)) is None or drug.state in ("stopped", "completed"):
+        drug = drug_of(record, self._uses, self._calendar) if self._owns(record) else None
+        if drug is None or drug.state in ("stopped", "completed"):
             return []
         if not drug.product.identified:
             self.gaps.setdefault(SIGNING, "a drug could not be identified")
@@ -131,19 +139,22 @@ class _Reader:
 
     def services(self, record: interventions.Planned) -> list[Intervention]:
         service = interventions.service_of(record, self._terms.operations)
-        if service is None or not self._records.owns(record):
+        if service is None or not self._owns(record):
             return []
         return [interventions.intervention_of(record, service, self._terms, self._calendar)]
 
     def all_readings(self) -> dict[str, list[Reading]]:
-        meaning = self._terms.observations.meaning
-        # Most of a chart is Observations that we do not use, so this pass is kept bare.
-        used = [
-            o
-            for o in self._records.of(Observation)
-            if meaning(o.code) or (o.component and any(meaning(c.code) for c in o.component))
-        ]
-        found = _by_concept(self.each(used, self._readings))
+        meaning_of = self._terms.observations.meaning
+        facts: list[Reading] = []
+        # Most of a chart is Observations that we do not use, so this loop is kept bare.
+        for observation in self._records.of(Observation):
+            if meaning := meaning_of(bytes(observation.code_json)):
+                facts += self._readings(observation, observation, meaning)
+            for part in observation.component:
+                if meaning := meaning_of(bytes(part.code_json)):
+                    facts += self._readings(observation, part, meaning)
+        self._note_bad_date("Observation")
+        found = _by_concept(facts)
         found["delirium_screen"] += readings.screens_from_cam_items(found)
         return found
 
@@ -160,18 +171,24 @@ class _Reader:
         ]
         return self.each(admissions, self._stay)
 
-    def _drug(self, record: MedicationRequest | MedicationStatement) -> Drug | None:
-        usable = self._records.owns(record) and not drugs.is_void(record)
-        return self._drugs.read(record) if usable else None
-
-    def _readings(self, observation: Observation) -> list[Reading]:
-        if observation.status in readings.VOID or not self._records.owns(observation):
+    def _readings(self, observation: Observation, part: Part, meaning: Meaning) -> list[Reading]:
+        if observation.status in readings.VOID or not self._owns(observation):
             return []
-        return readings.readings_of(observation, self._terms.observations, self._calendar)
+        if meaning is MALFORMED:
+            self.gaps.setdefault("Observation", "an entry is malformed")
+            return []
+        values = self._terms.observations.values
+        return readings.readings_of(observation, part, meaning, values, self._calendar)
+
+    def _note_bad_date(self, part: str) -> None:
+        """A record with a bad date is read as undated, and its list is not whole."""
+        if self._calendar.met_bad_date:
+            self._calendar.met_bad_date = False
+            self.gaps.setdefault(part, "a date is not valid")
 
     def _stay(self, encounter: Encounter) -> list[Stay]:
         void = encounter.status in ("planned", "cancelled", "entered-in-error")
-        if void or not self._records.owns(encounter):
+        if void or not self._owns(encounter):
             return []
         period = encounter.period or Period()
         start = self._calendar.start(period.start)

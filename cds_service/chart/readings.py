@@ -8,17 +8,20 @@ from msgspec.structs import replace
 from cds_service.chart.facts import Reading
 from cds_service.fhir.dates import DAY, Calendar
 from cds_service.fhir.resources import Observation
-from cds_service.terminology.observations import Meaning, Observations
+from cds_service.terminology.observations import Meaning
 from cds_service.terminology.values import CANNOT_ASSESS, Measure, Part, Values
 
 VOID = {"entered-in-error", "cancelled"}
 EMERGENCY = "emergency"
+_DAY_ONLY = len("2000-01-01")
 
 CAM_ITEMS = ("cam_acute_change", "cam_inattention", "cam_disorganised", "cam_consciousness")
 
 
-def readings_of(observation: Observation, table: Observations, calendar: Calendar) -> list[Reading]:
-    """What the Observation and its components say, as far as they are usable."""
+def readings_of(
+    observation: Observation, part: Part, meaning: Meaning, values: Values, calendar: Calendar
+) -> list[Reading]:
+    """What the Observation, or that component of it, says, if it is usable."""
     period = observation.effective_period
     taken = (
         observation.effective_date_time
@@ -29,36 +32,21 @@ def readings_of(observation: Observation, table: Observations, calendar: Calenda
     if not taken:
         return []
     time = calendar.start(taken)
-    latest = time + DAY if len(taken) == len("2000-01-01") else time
+    latest = time + DAY if len(taken) == _DAY_ONLY else time
     recorded = calendar.start(observation.issued, time)
-    found = []
-    parts: tuple[Part, ...] = (observation, *observation.component)
-    for part in parts:
-        if (meaning := table.meaning(part.code)) is None:
-            continue
-        measure, usual_unit, stated, by_name = meaning
-        value = table.values.read(measure, part, usual_unit)
-        if value is None and not _tells_something(meaning, part, table.values):
-            continue
-        positive = value is not None and value >= (measure.positive_from or 1)
-        reading = Reading(
-            observation.source,
-            recorded,
-            by_name,
-            measure.concept,
-            value,
-            positive,
-            time,
-            latest,
-            stated,
-        )
-        if stated:
-            references = observation.focus + observation.based_on + observation.part_of
-            reading.about = frozenset(reference.key for reference in references)
-        found.append(reading)
-        if measure.concept == "asa_class" and table.values.is_emergency_asa(measure, part):
-            found.append(replace(reading, concept=EMERGENCY))
-    return found
+    measure, usual_unit, stated, by_name = meaning
+    value = values.read(measure, part, usual_unit)
+    if value is None and not _tells_something(meaning, part, values):
+        return []
+    positive = value is not None and value >= (measure.positive_from or 1)
+    source, concept = observation.source, measure.concept
+    reading = Reading(source, recorded, by_name, concept, value, positive, time, latest, stated)
+    if stated:
+        references = observation.focus + observation.based_on + observation.part_of
+        reading.about = frozenset(reference.key for reference in references)
+    if concept == "asa_class" and values.is_emergency_asa(measure, part):
+        return [reading, replace(reading, concept=EMERGENCY)]
+    return [reading]
 
 
 def _tells_something(meaning: Meaning, part: Part, values: Values) -> bool:

@@ -16,7 +16,7 @@ from cds_service.assess import Assessor
 from cds_service.cli.report import printable
 from cds_service.config import Client, Config
 from cds_service.errors import BadInput
-from cds_service.fhir.decode import NOT_JSON
+from cds_service.fhir.parts import NOT_JSON
 from cds_service.fhir.resources import TYPE_NAMES
 from cds_service.hooks.keys import Keys
 from cds_service.sources.addresses import why_unsafe

@@ -14,9 +14,10 @@ from cds_service.fhir.resources import (
     Observation,
     Procedure,
     ServiceRequest,
+    read_concept,
 )
 from cds_service.terminology.diagnoses import SEDATIVE_CAUTION
-from cds_service.terminology.observations import Meaning
+from cds_service.terminology.observations import MALFORMED, Meaning
 from cds_service.terminology.systems import STANDARD
 from cds_service.terminology.terminology import Terminology
 from cds_service.terminology.values import Part
@@ -106,9 +107,9 @@ def observations(pages: Iterable[Page], terms: Terminology) -> list[Unmapped]:
         return max(sorted(found), key=found.__getitem__, default="")
 
     unknown = Counter(
-        part.code
+        code
         for part, meaning in _parts(pages, terms)
-        if part.code and (not meaning or meaning.by_name)
+        if (not meaning or meaning.by_name) and (code := read_concept(part.code_json))
     )
     return tally("observation", unknown, suggest, terms)
 
@@ -150,4 +151,6 @@ def _parts(pages: Iterable[Page], terms: Terminology) -> Iterator[tuple[Part, Me
             if observation.status not in VOID:
                 parts: tuple[Part, ...] = (observation, *observation.component)
                 for part in parts:
-                    yield part, terms.observations.meaning(part.code)
+                    meaning = terms.observations.meaning(bytes(part.code_json))
+                    if meaning is not MALFORMED:
+                        yield part, meaning

@@ -43,7 +43,7 @@ def yes_or_no(found: Sequence[Fact], unread: str) -> Input:
 @feature(*DIAGNOSES, *DRUGS)
 def parkinsonism(moment: Moment) -> Input:
     concepts = "parkinson_disease", "lewy_body"
-    found = [*ongoing(moment, *concepts), *current_of_class(moment, "levodopa")]
+    found: list[Fact] = [*ongoing(moment, *concepts), *current_of_class(moment, "levodopa")]
     if not found and (closed := moment.diagnoses(*concepts)):
         return unknown(SELDOM_ENDS, closed)
     return yes_or_no(found, moment.unread(Condition) or drugs_unread(moment, "levodopa"))

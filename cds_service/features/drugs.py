@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from cds_service.chart.facts import Drug
+from cds_service.chart.drugs import Drug
 from cds_service.features.inputs import Input, known, unknown
 from cds_service.features.moment import Moment
 from cds_service.features.registry import DRUGS, OPERATIONS, feature
 from cds_service.fhir.dates import NEVER
-from cds_service.terminology.drugs import NOT_A_DRUG
+from cds_service.terminology.drugs import NO_DRUG, NOT_A_DRUG
 
 # "Resume after surgery" is said of a home drug, not of a post-operative one.
 _BEFORE = {"premedication", "home"}
@@ -17,14 +17,14 @@ _NO_END_DATE = "a finished drug has no end date, so it may have been current the
 
 
 def current_of_class(moment: Moment, name: str) -> list[Drug]:
-    return [d for d in moment.recorded_drugs if name in d.product.classes and moment.is_current(d)]
+    return [d for d in moment.drugs_of_class(name) if moment.is_current(d)]
 
 
 def drugs_unread(moment: Moment, name: str) -> str:
     """Why the drug list cannot show that no drug of that class is taken; empty if it can."""
-    if why := moment.unread(*DRUGS) or _unidentified(moment, moment.recorded_drugs):
+    if why := moment.unread(*DRUGS) or _unidentified(moment, moment.possible_drugs):
         return why
-    doubtful = (d for d in moment.recorded_drugs if name in d.product.classes)
+    doubtful = moment.drugs_of_class(name)
     return _NO_END_DATE if any(moment.is_current(drug) is None for drug in doubtful) else ""
 
 
@@ -51,9 +51,8 @@ def _count(moment: Moment, drugs: list[Drug], why: str = "", note: str = "") -> 
 def _begun(moment: Moment) -> list[Drug]:
     return [
         drug
-        for drug in moment.recorded_drugs
+        for drug in moment.possible_drugs
         if drug.start <= moment.known_until(drug)
-        and drug.end >= moment.at
         and drug.state != "intended"
         and NOT_A_DRUG not in drug.product.classes
     ]
@@ -62,10 +61,11 @@ def _begun(moment: Moment) -> list[Drug]:
 @feature(*DRUGS)
 def medication_count(moment: Moment) -> Input:
     long_term = [d for d in _begun(moment) if not (d.inpatient or d.as_needed or d.short_course)]
-    recorded = moment.recorded_drugs
     # A course that ended years ago does not show that the home drugs were listed.
-    recorded = [drug for drug in recorded if moment.is_current(drug) is not False] or recorded
-    only_inpatient = bool(recorded) and all(drug.inpatient for drug in recorded)
+    recorded = moment.possible_drugs or moment.recorded_drugs
+    only_inpatient = any(drug.inpatient for drug in recorded) and all(
+        drug.inpatient or drug.product is NO_DRUG for drug in recorded
+    )
     return _count(moment, long_term, _ONLY_INPATIENT if only_inpatient else "")
 
 
@@ -78,7 +78,7 @@ def oral_drug_count(moment: Moment) -> Input:
 
 @feature(*DRUGS)
 def sedative_count(moment: Moment) -> Input:
-    drugs = [*moment.recorded_drugs, *moment.chart.signed_drugs]
+    drugs = [*moment.possible_drugs, *moment.chart.signed_drugs]
     sedatives = [d for d in drugs if d.product.classes & _SEDATIVES and not is_intraoperative(d)]
     return _count(moment, sedatives, _unidentified(moment, drugs))
 

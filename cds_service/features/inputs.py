@@ -24,17 +24,21 @@ class Input(Struct, frozen=True):
     declined: bool = False
 
     def to_json(self) -> dict[str, Any]:
-        extras = {
-            "evidence": self.evidence,
-            "why": self.why,
-            "note": self.note,
-            "at_least": self.at_least,
-        }
-        always = {"value": self.value} | ({} if self.value is None else {"evidence": self.evidence})
-        return always | {key: value for key, value in extras.items() if value}
+        found: dict[str, Any] = {"value": self.value}
+        if self.evidence or self.value is not None:
+            found["evidence"] = self.evidence
+        if self.why:
+            found["why"] = self.why
+        if self.note:
+            found["note"] = self.note
+        if self.at_least:
+            found["at_least"] = self.at_least
+        return found
 
 
 def known(value: bool | float, facts: Collection[Fact] = (), note: str = "") -> Input:
+    if not facts:
+        return Input(value, note=note)
     if any(fact.by_name for fact in facts):
         note = f"{note}; {BY_NAME}" if note else BY_NAME
     return Input(value, _sources(facts), note=note, as_of=_newest(facts))

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from cds_service.chart.facts import Chart, Diagnosis, Drug, Reading
+from cds_service.chart.drugs import Drug
+from cds_service.chart.facts import Chart, Diagnosis, Reading
 from cds_service.features.inputs import Input, known
 from cds_service.features.operation import Operation
 from cds_service.features.registry import DRUGS, FEATURES, Feature
 from cds_service.fhir.dates import DAY, NEVER, Calendar
 from cds_service.fhir.resources import Condition, Record
+from cds_service.terminology.drugs import NO_DRUG
 from cds_service.terminology.values import Measure
 
 PARTS = {
@@ -109,6 +111,20 @@ class Moment:
     @cached_property
     def recorded_drugs(self) -> list[Drug]:
         return [drug for drug in self.chart.drugs if drug.recorded <= self.known_until(drug)]
+
+    @cached_property
+    def possible_drugs(self) -> list[Drug]:
+        """Those that are current, or may be."""
+        drugs = [drug for drug in self.recorded_drugs if self.is_current(drug) is not False]
+        return [drug for drug in drugs if drug.product is not NO_DRUG]
+
+    def drugs_of_class(self, name: str) -> list[Drug]:
+        """Of the possible ones."""
+        return [drug for drug in self._classed_drugs if name in drug.product.classes]
+
+    @cached_property
+    def _classed_drugs(self) -> list[Drug]:
+        return [drug for drug in self.possible_drugs if drug.product.classes]
 
     def known_until(self, drug: Drug) -> float:
         return self.history_until if drug.reported else self.visible

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+URGENT = ("urgent", "asap", "stat")
+
 
 class Element(Struct, frozen=True, gc=False, rename="camel"):
     """Frozen, so that a value can key a cache. It holds no cycles, so it is not GC-tracked."""
@@ -32,7 +34,8 @@ class Concept(Element, frozen=True):
 
     @property
     def names(self) -> list[str]:
-        return [name for name in (self.text, *(c.display for c in self.coding)) if name]
+        displays = [c.display for c in self.coding if c.display]
+        return [self.text, *displays] if self.text else displays
 
     @property
     def name(self) -> str:
@@ -55,7 +58,11 @@ def codes_of(value: Concepts | str | None) -> set[str]:
     """The codes of a status or category, which older FHIR versions send as a bare string."""
     if isinstance(value, str):
         return {value.lower()}
-    return {code.lower() for concept in each(value) for code in concept.codes or concept.names}
+    found = set()
+    for concept in each(value):
+        for code in concept.codes or concept.names:
+            found.add(code.lower())
+    return found
 
 
 class Reference(Element, frozen=True):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from cds_service.fhir.datatypes import Quantity
@@ -32,11 +33,26 @@ class Calendar:
 
     def start(self, text: str | None, absent: float = ALWAYS) -> float:
         """The first instant that the text can mean."""
-        return self._seconds(text, absent, last=False) if text else absent
+        if not text:
+            return absent
+        try:
+            moment = datetime.fromisoformat(text if len(text) >= 10 else str(_days(text)[0]))
+        except ValueError:
+            self.met_bad_date = True
+            return absent
+        # Year 1 and year 9999 are how some systems write "none".
+        if not 1850 < moment.year < 2500:
+            return absent
+        if self.zone and not moment.tzinfo:
+            moment = moment.replace(tzinfo=self.zone)
+        return moment.timestamp()
 
     def end(self, text: str | None, absent: float = NEVER) -> float:
         """The last instant that the text can mean."""
-        return self._seconds(text, absent, last=True) if text else absent
+        if text and len(text) <= 10:
+            with suppress(BadDate):
+                text = f"{_days(text)[1]}T23:59:59.999"
+        return self.start(text, absent)
 
     def day(self, instant: float) -> date:
         return datetime.fromtimestamp(instant, self.zone).date()
@@ -52,19 +68,6 @@ class Calendar:
         moment = datetime.fromtimestamp(instant, UTC).astimezone(self.zone)
         clock = f", {moment:%H:%M %Z}" if not self._is_midnight(instant) else ""
         return f"{moment.day} {moment:%b %Y}{clock}"
-
-    def _seconds(self, text: str, absent: float, last: bool) -> float:
-        try:
-            if len(text) <= 10:
-                text = f"{_days(text)[1]}T23:59:59.999" if last else str(_days(text)[0])
-            moment = datetime.fromisoformat(text)
-        except ValueError:
-            self.met_bad_date = True
-            return absent
-        # Year 1 and year 9999 are how some systems write "none".
-        if not 1850 < moment.year < 2500:
-            return absent
-        return (moment if moment.tzinfo else moment.replace(tzinfo=self.zone)).timestamp()
 
 
 def _days(text: str) -> tuple[date, date]:

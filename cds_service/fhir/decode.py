@@ -7,21 +7,21 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_args
 
 import msgspec
+import numpy as np
 
 from cds_service.fhir.datatypes import key_of
+from cds_service.fhir.parts import NOT_JSON, Json, mended
 from cds_service.fhir.resources import AnyResource, Bundle, Link, Resource
 
 R = TypeVar("R", bound=Resource)
-Json = bytes | msgspec.Raw
 
-# What broken JSON raises, beside a value of the wrong type.
-NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-
+# From the network. A list of tiny values takes up to 25 times its length in memory.
+MOST_VALUES = 5_000_000
+# Past this many unreadable entries, the rest of a Bundle is given up as well.
+_MOST_DAMAGED = 100_000
 _TYPES = {kind.__name__ for kind in get_args(AnyResource)}
 # Older names for records that we need and cannot read.
 _OLDER_TYPES = {"MedicationOrder": "MedicationRequest", "ProcedureRequest": "ServiceRequest"}
-_LISTS = {"coding", "component", "contained", "dosage", "dosageInstruction", "ingredient", "note"}
-_LISTS |= {"basedOn", "identifier", "participant", "reasonReference"}
 
 
 class NotFhir(ValueError):
@@ -50,7 +50,10 @@ class Page:
         return self.resources.get(kind, [])
 
     def link(self, relation: str) -> str | None:
-        return next((link.url for link in self.links if link.relation == relation), None)
+        for link in self.links:
+            if link.relation == relation:
+                return link.url
+        return None
 
     def add(self, resource: Resource, full_url: str | None = None) -> None:
         if not isinstance(resource, Bundle):
@@ -89,9 +92,10 @@ _head = msgspec.json.Decoder(_Head).decode
 
 
 def page_of(resource: Resource) -> Page:
-    page = Page()
     if isinstance(resource, Bundle):
         page = Page(is_bundle=True, total=resource.total, links=resource.link)
+    else:
+        page = Page()
     page.add(resource)
     return page
 
@@ -130,6 +134,14 @@ def decode_array(text: bytes) -> Page:
         raise NotFhir(str(error)) from None
 
 
+def is_too_fine(text: bytes) -> bool:
+    """Whether it has more than MOST_VALUES commas, which a short text cannot."""
+    if len(text) <= 2 * MOST_VALUES:
+        return False
+    pieces = np.array_split(np.frombuffer(text, np.uint8), 256)
+    return bool(sum(np.count_nonzero(piece == ord(",")) for piece in pieces) > MOST_VALUES)
+
+
 def is_json(text: bytes) -> bool:
     try:
         return bool(msgspec.json.decode(text, type=msgspec.Raw))
@@ -139,6 +151,9 @@ def is_json(text: bytes) -> bool:
 
 def _add_entries(page: Page, bundle: _RawBundle) -> None:
     for text in bundle.entry or ():
+        if len(page.damaged) > _MOST_DAMAGED:
+            page.damaged.append(Damaged())
+            return
         try:
             entry = _raw_entry(text)
         except NOT_JSON:
@@ -157,14 +172,14 @@ def _add(page: Page, text: Json, full_url: str | None = None) -> None:
         if name == "Bundle":
             _add_entries(page, _raw_bundle(text))
         elif name in _TYPES or name in _OLDER_TYPES:
-            _salvage(page, _mended(msgspec.json.decode(text)), full_url)
+            _salvage(page, mended(msgspec.json.decode(text)), full_url)
     except NOT_JSON:
         page.damaged.append(Damaged())
 
 
 def _salvage(page: Page, fields: dict[str, Any], full_url: str | None) -> None:
     try:
-        page.add(msgspec.convert(fields, AnyResource, strict=False), full_url)
+        page.add(_resource(msgspec.json.encode(fields)), full_url)
     except msgspec.ValidationError:
         name = fields["resourceType"]
         match fields.get("subject") or fields.get("patient"):
@@ -173,13 +188,3 @@ def _salvage(page: Page, fields: dict[str, Any], full_url: str | None) -> None:
             case _:
                 owner = ""
         page.damaged.append(Damaged(_OLDER_TYPES.get(name, name), owner))
-
-
-def _mended(value: Any, name: str = "") -> Any:
-    """Without the nulls that some write for empty fields, and with a lone item as a list."""
-    if isinstance(value, list):
-        return [_mended(item) for item in value if item is not None]
-    if not isinstance(value, dict):
-        return value
-    fields = {key: _mended(item, key) for key, item in value.items() if item is not None}
-    return [fields] if name in _LISTS else fields

@@ -1,6 +1,6 @@
 """The resources and fields that we read. Every field is optional; all others are skipped."""
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from cds_service.fhir.datatypes import (
     Annotation,
@@ -17,8 +17,11 @@ from cds_service.fhir.datatypes import (
     Timing,
     key_of,
 )
+from cds_service.fhir.parts import ABSENT, part_reader
 
 NO_ID = "(no id)"
+
+read_concept = part_reader(Concept, "code")
 
 
 class Resource(Struct, tag=True, tag_field="resourceType", rename="camel", gc=False):
@@ -85,7 +88,7 @@ class Condition(Record):
 
 
 class Component(Element, frozen=True):
-    code: Concept | None = None
+    code_json: Raw = field(default=ABSENT, name="code")
     value_quantity: Quantity | None = None
     value_codeable_concept: Concept | None = None
     value_string: str | float | None = None
@@ -96,7 +99,7 @@ class Component(Element, frozen=True):
 
 
 class Observation(Record):
-    code: Concept | None = None
+    code_json: Raw = field(default=ABSENT, name="code")
     effective_date_time: str | None = None
     issued: str | None = None
     value_quantity: Quantity | None = None
@@ -137,10 +140,13 @@ class Contained(Element, frozen=True):
     identifier: tuple[Identifier, ...] = ()
 
 
+read_contained = part_reader(tuple[Contained, ...], "contained")
+
+
 class DrugRecord(Record):
     medication_codeable_concept: Concept | None = None
     medication_reference: Reference | None = None
-    contained: tuple[Contained, ...] = ()
+    contained_json: Raw = field(default=ABSENT, name="contained")
     category: Concepts | None = None
     reason_code: Concepts | None = None
     reason_reference: tuple[Reference, ...] = ()

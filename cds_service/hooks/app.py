@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from cds_service.hooks import logs
 from cds_service.hooks.auth import Caller
-from cds_service.hooks.body import MIB, read_body
+from cds_service.hooks.body import MIB, discard_rest, read_body
 from cds_service.hooks.discovery import HOOKS, discovery
 from cds_service.hooks.feedback import parse_feedback
 from cds_service.hooks.replies import error_reply, json_reply
@@ -114,6 +114,8 @@ def _add_observation(app: Flask, service: Service) -> None:
         response.headers.add("X-Request-ID", logs.request_id.get())
         service.metrics.requests.labels(route, status).inc()
         service.metrics.seconds[route].observe(seconds)
+        if status >= 400:
+            discard_rest(request, response)
         if route != "probe":
             fields = {"route": route, "status": status, "ms": round(seconds * 1000, 1)}
             log.info("request", extra={"fields": fields | {"client": g.get("client")}})

@@ -9,7 +9,7 @@ import msgspec
 from jwt.utils import base64url_decode
 
 from cds_service.config import Client
-from cds_service.fhir.decode import NOT_JSON
+from cds_service.fhir.parts import NOT_JSON
 from cds_service.hooks.keys import ALGORITHMS, Keys
 from cds_service.hooks.replay import ReplayGuard
 from cds_service.hooks.request import Name

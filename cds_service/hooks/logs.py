@@ -38,5 +38,7 @@ def configure() -> None:
     logging.basicConfig(handlers=[handler], force=True)
     logging.getLogger("cds_service").setLevel(logging.INFO)
     logging.captureWarnings(True)
+    # No line shows these, and finding them out is half the cost of one.
+    logging.logThreads = logging.logMultiprocessing = False
     # A log on a full disk must not make logging print the event some other way.
     logging.raiseExceptions = False

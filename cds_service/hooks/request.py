@@ -9,7 +9,8 @@ from typing import Annotated, Generic, TypeVar
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from cds_service.fhir.decode import NOT_JSON, NotFhir, Page, decode, page_of
+from cds_service.fhir.decode import NotFhir, Page, decode, page_of
+from cds_service.fhir.parts import NOT_JSON
 from cds_service.fhir.resources import AnyResource, MedicationRequest, Resource, ServiceRequest
 from cds_service.sources.ehr import FHIR_ID
 

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from flask import Flask
 from granian import Granian
-from granian.constants import HTTPModes, Interfaces
+from granian.constants import HTTPModes, Interfaces, RuntimeModes
 from granian.http import HTTP1Settings
 from granian.log import LogLevels
 
@@ -60,6 +60,7 @@ def serve(
             http=HTTPModes.http1,
             http1_settings=HTTP1Settings(header_read_timeout=IDLE_SECONDS * 1000),
             websockets=False,
+            runtime_mode=RuntimeModes.st,
             workers=workers,
             blocking_threads=threads + _SPARE_THREADS,
             backpressure=threads + 4096,

@@ -87,7 +87,8 @@ def _assemble(
     records = Records(patient, signing=signing)
     for page in given.pages:
         records.add(page)
-    records.medications |= by_key([*records.of(Medication), *signing.of(Medication)])
+    if medications := records.of(Medication) + signing.of(Medication):
+        records.medications |= by_key(medications)
     for query in queries:
         if why := _gap(query, given, records):
             records.gaps[query.type] = why
@@ -105,10 +106,11 @@ def _gap(query: Query, given: Prefetched, records: Records) -> str:
         return "not sent by the EHR"
     if given.other_failed and not ours:
         return "the EHR reported an error"
-    if why := next(filter(None, (search.gap for search in searches)), ""):
-        return why
-    pages = [page for search in [*searches, *others] for page in search.pages]
-    if any(damaged.type in (query.type, "") for page in pages for damaged in page.damaged):
-        return "an entry is malformed"
+    for search in searches:
+        if why := search.gap:
+            return why
+    for search in searches + others:
+        if search.damaged:
+            return "an entry is malformed"
     found = records.of(query.kind)
     return "every entry is another patient's" if found and not any(map(records.owns, found)) else ""

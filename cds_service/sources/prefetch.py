@@ -32,16 +32,27 @@ def sort_prefetch(prefetch: Mapping[str, Page | None], queries: Sequence[Query])
             continue
         found.pages.append(page)
         found.patients += page.of(Patient)
+        query = ours.get(key)
+        if query and _is_just_the_answer(query, page):
+            found.answered[query.type] = Search(query, [page])
+            continue
         types = _types(page, key)
         found.other_failed |= (
             key not in ours and not page.is_bundle and bool(page.of(OperationOutcome))
         )
-        if (query := ours.get(key)) and (search := _answer(query, page, types)):
+        if query and (search := _answer(query, page, types)):
             found.answered[query.type] = search
         for other in queries:
             if other.type in types and other is not query and page.is_bundle:
                 found.others.setdefault(other.type, []).append(Search(other, [page]))
     return found
+
+
+def _is_just_the_answer(query: Query, page: Page) -> bool:
+    """The usual case, which needs none of the sorting."""
+    if not page.is_bundle or page.damaged:
+        return False
+    return page.resources.keys() == {query.kind} if page.resources else not page.links
 
 
 def _answer(query: Query, page: Page, types: set[str]) -> Search | None:

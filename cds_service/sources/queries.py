@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from urllib.parse import quote
 
 from cds_service.fhir.resources import DrugRecord, Observation, Record
@@ -15,11 +16,11 @@ class Query:
     kind: type[Record]
     filters: str = ""
 
-    @property
+    @cached_property
     def type(self) -> str:
         return self.kind.__name__
 
-    @property
+    @cached_property
     def key(self) -> str:
         return f"{self.type[0].lower()}{self.type[1:]}s"
 

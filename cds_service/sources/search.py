@@ -25,14 +25,21 @@ class Search:
         return self.pages[-1].link("next") if self.pages else None
 
     @property
+    def damaged(self) -> int:
+        """How many entries of its type, or of no known type, could not be read."""
+        types = self.query.type, ""
+        return len([d for page in self.pages for d in page.damaged if d.type in types])
+
+    @property
     def gap(self) -> str:
         """Why the list is not whole; empty if it is."""
         if self.failure:
             return self.failure
         if self.next_url:
             return "only the first part was sent"
-        if any(_withholds(issue) for page in self.pages for issue in issues(page)):
-            return "the EHR says that part may be missing"
+        for page in self.pages:
+            if OperationOutcome in page.resources and any(map(_withholds, issues(page))):
+                return "the EHR says that part may be missing"
         return "fewer entries were sent than the EHR counted" if self._is_short() else ""
 
     def _is_short(self) -> bool:
@@ -44,10 +51,7 @@ class Search:
             # HAPI may give it on a later page only. Pages that overlap have skipped as much.
             total = max((page.total or 0 for page in pages), default=0)
             found = len({record.key or id(record) for page in pages for record in page.of(kind)})
-        if not total or found >= total:
-            return False
-        damaged = sum(d.type in (self.query.type, "") for page in pages for d in page.damaged)
-        return found + damaged < total
+        return total is not None and found < total and found + self.damaged < total
 
 
 def issues(page: Page) -> list[Issue]:

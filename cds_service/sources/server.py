@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import quote, urljoin
 
-from cds_service.fhir.decode import NotFhir, Page, decode
+from cds_service.fhir.decode import NotFhir, Page, decode, is_too_fine
 from cds_service.sources.addresses import is_within
 from cds_service.sources.queries import Query
 from cds_service.sources.transfer import (
@@ -15,7 +15,11 @@ from cds_service.sources.transfer import (
     OUTCOMES,
     TOO_SLOW,
     Allowance,
+    Answer,
+    Request,
     Unreadable,
+    bearer,
+    exchange,
     get,
 )
 
@@ -47,6 +51,20 @@ class Server:
 
     def read(self, type_name: str, key: str) -> Page:
         return self._get(f"{self.base}/{type_name}/{quote(key, safe='')}")
+
+    def send(self, path: str, request: Request) -> Answer:
+        """One attempt, on a new connection, that follows no redirect: a write is never repeated."""
+        url = self._own(f"{self.base}/", path, "the address is on another server")
+        request = request._replace(headers={**request.headers, **bearer(self.token)})
+        outcome = "ok"
+        try:
+            return exchange(url, self.deadline, request, self.allowance, reuse=False)
+        except Unreadable as error:
+            outcome = error.outcome
+            raise
+        finally:
+            if self.observe:
+                self.observe(outcome)
 
     def first_page(self, query: Query, patient: str) -> Page:
         patient = quote(patient, safe="")
@@ -109,7 +127,10 @@ class Server:
         self.allowance.spend(0)
         outcome = "invalid"
         try:
-            page = decode(get(url, self.deadline, self.token, self.allowance, reuse))
+            text = get(url, self.deadline, self.token, self.allowance, reuse)
+            if is_too_fine(text):
+                raise Unreadable("the server's reply is too large")
+            page = decode(text)
             outcome = "ok"
             return page
         except NotFhir:

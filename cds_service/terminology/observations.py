@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from cds_service.fhir.datatypes import Concept
+from cds_service.fhir.resources import read_concept
 from cds_service.terminology.reader import Vocabulary, remembered
 from cds_service.terminology.site import IGNORE
 from cds_service.terminology.systems import FEATURE, URLS, Code
@@ -21,6 +22,10 @@ class Meaning(NamedTuple):
     # Coded as a direct statement of an input, as a clinician's answer is.
     stated: bool = False
     by_name: bool = False
+
+
+# Of a code that could not be read, and so could be that of anything.
+MALFORMED = Meaning(Measure("", "", "", "", 0, 0, None))
 
 
 class Observations:
@@ -49,9 +54,12 @@ class Observations:
         stated = [(FEATURE, name) for name in sorted(inputs)]
         return [*standard, *stated, *self._vocabulary.site.written(concepts)]
 
-    def _meaning(self, concept: Concept | None) -> Meaning | None:
-        if concept is None:
-            return None
+    def _meaning(self, code_json: bytes) -> Meaning | None:
+        if concept := read_concept(code_json):
+            return self._meaning_of(concept)
+        return None if code_json in (b"", b"null") else MALFORMED
+
+    def _meaning_of(self, concept: Concept) -> Meaning | None:
         site, codes = self._vocabulary.site, self._vocabulary.systems.codes(concept)
         for system, code in codes:
             if system == FEATURE and (measure := self.measures.get(code)):

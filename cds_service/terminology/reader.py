@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from typing import TypeVar, cast
 
 from cds_service.terminology.site import SiteCodes
@@ -12,6 +12,10 @@ from cds_service.terminology.tables import Tables
 from cds_service.terminology.words import Names
 
 F = TypeVar("F", bound=Callable[..., object])
+
+# In characters, for each kind of look-up.
+_MEMORY_SIZE = 4_000_000
+_ENTRY_SIZE = 200
 
 
 @dataclass(frozen=True)
@@ -32,4 +36,16 @@ class Vocabulary:
 
 def remembered(lookup: F) -> F:
     """Charts repeat the same few codes, so each is looked up once."""
-    return cast(F, lru_cache(maxsize=8192)(lookup))
+    size = 0
+
+    @cache
+    def recall(*key: object) -> object:
+        nonlocal size
+        # Bounded by size and not by count, since a chart decides how long a key is.
+        size += len(repr(key)) + _ENTRY_SIZE
+        if size > _MEMORY_SIZE:
+            size = 0
+            recall.cache_clear()
+        return lookup(*key)
+
+    return cast(F, recall)

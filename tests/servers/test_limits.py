@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
+from cds_service.fhir.decode import MOST_VALUES
 from cds_service.hooks.app import LARGEST_CALL, LARGEST_FEEDBACK
 from cds_service.hooks.feedback import MOST_ITEMS
 from tests.servers.service import Service, topics
@@ -85,6 +86,25 @@ def test_a_call(capped, body, headers, status):
     assert send(capped, "patient-view", body(), **headers) == status
 
 
+@pytest.mark.parametrize(
+    ("size", "headers", "status"),
+    [(8 * MIB, {"Authorization": "Bearer none"}, 401), (LARGEST_CALL + 1, None, 413)],
+)
+def test_an_early_refusal_reaches_a_client_that_is_still_sending(capped, size, headers, status):
+    headers = headers or capped.headers("patient-view")
+    with closing(http.client.HTTPConnection("127.0.0.1", capped.port, timeout=60)) as connection:
+        connection.request("POST", "/cds-services/delirium-patient-view", bytes(size), headers)
+        assert connection.getresponse().status == status
+
+
+@pytest.mark.parametrize("entry", [b"1", b"{}", b'{"resource":{}}'])
+@pytest.mark.parametrize(("count", "status"), [(MOST_VALUES - 1000, 200), (MOST_VALUES, 413)])
+def test_a_body_of_tiny_entries(capped, entry, count, status):
+    tiny = b'{"resourceType":"Bundle","entry":[' + b",".join([entry] * count) + b"]},"
+    body = BODY.replace(b'"prefetch": {', b'"prefetch": {"tiny":' + tiny)
+    assert send(capped, "patient-view", body) == status
+
+
 @pytest.mark.parametrize("depth", [100, 200, 300, 400, 3000, 100_000])
 def test_bundles_inside_bundles(capped, depth):
     inner = b'{"resourceType":"Bundle","entry":[{"resource":' * depth + b"null" + b"}]}" * depth
@@ -128,8 +148,9 @@ def streaming(chunks, **headers):
         (streaming(lambda: [bomb()], Content_Encoding="gzip"), "too large"),
         (streaming(lambda: (b" " * MIB for _ in range(2048))), "too large"),
         (b'{"resourceType":"Bundle","x":' + b"[" * 1_000_000, "not FHIR JSON"),
+        (b'{"resourceType":"Bundle","entry":[' + b"{}," * 2 * MOST_VALUES + b"{}]}", "too large"),
     ],
-    ids=["pages", "bomb", "size", "nesting"],
+    ids=["pages", "bomb", "size", "nesting", "values"],
 )
 def test_a_reply_of_the_fhir_server(capped, server, reply, named):
     server.replies["Condition"] = reply

@@ -26,6 +26,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--install", action="store_true", help="run the tests that install from a package index"
     )
+    parser.addoption(
+        "--full-load",
+        action="store_true",
+        help="run the load tests at full size: 50,000 calls, and 20 kills",
+    )
 
 
 def pytest_report_header(config):

@@ -1,0 +1,112 @@
+"""What a drug record says apart from its dates: which drug, how it is taken, and what for."""
+
+import re
+from collections.abc import Mapping
+from functools import cache, partial
+from typing import NamedTuple
+
+from cds_service.chart.medications import describe
+from cds_service.fhir.datatypes import (
+    Annotation,
+    Concept,
+    Concepts,
+    Dosage,
+    Quantity,
+    Reference,
+    each,
+)
+from cds_service.fhir.dates import DAY, NEVER, seconds_of
+from cds_service.fhir.resources import DrugRecord, Medication
+from cds_service.terminology.drugs import Description, Product, names_of
+from cds_service.terminology.terminology import Terminology
+
+_COURSE = re.compile(
+    r"(?:\bfor|\bfür|\bx|×)\s?(\d{1,3}) ?(day|week|tag|woche)[sen]?\b"
+    r"(?!\s*(?:/|a |per |each |every |pro ))",
+    re.IGNORECASE,
+)
+_PURPOSE = re.compile(r"\b(?:for|prn|bei|für|gegen|wegen)\s+(?!bedarf)[^\W\d]", re.IGNORECASE)
+
+
+class Use(NamedTuple):
+    product: Product
+    name: str
+    # The diagnoses that it is for, and the drug-words concepts of its instructions.
+    context: frozenset[str]
+    as_needed: bool
+
+
+class UseReader:
+    def __init__(self, medications: Mapping[str, Medication], terms: Terminology) -> None:
+        self._medications = medications
+        # A chart repeats each prescription many times, with only the dates changed.
+        self._use = cache(partial(_use, terms))
+
+    def read(self, record: DrugRecord, dosages: tuple[Dosage, ...]) -> Use:
+        reasons = record.reason_code, record.reason_reference
+        described = describe(record, self._medications)
+        return self._use(*described, dosages, record.category, *reasons, record.note)
+
+
+def _use(
+    terms: Terminology,
+    whole: Description,
+    parts: tuple[Description, ...],
+    form: Description,
+    dosages: tuple[Dosage, ...],
+    category: Concepts | None,
+    reason_codes: Concepts | None,
+    reason_references: tuple[Reference, ...],
+    notes: tuple[Annotation, ...] | str,
+) -> Use:
+    name = next(iter(names_of(whole)), "")
+    routes, asides = [*form], [*each(category)]
+    reasons = [*each(reason_codes), *[Concept(text=r.display) for r in reason_references]]
+    texts = [notes] if isinstance(notes, str) else [note.text or "" for note in notes]
+    context = set()
+    for dosage in dosages:
+        routes += each(dosage.route)
+        reasons += each(dosage.as_needed_codeable_concept)
+        asides += each(dosage.timing.code if dosage.timing else None)
+        asides += each(dosage.additional_instruction)
+        if dosage.text:
+            texts.append(dosage.text)
+            if _PURPOSE.search(dosage.text):
+                context.add("reason_given")
+    for reason in reasons:
+        context.add("reason_given")
+        context.update([finding.concept for finding in terms.diagnoses.read(reason).findings])
+    if reasons or asides:
+        texts += names_of((*reasons, *asides))
+    return Use(
+        product=terms.drugs.product(whole, parts, tuple(routes)),
+        name=name,
+        context=frozenset(context.union(*map(terms.drugs.context, filter(None, texts)))),
+        # Some write the whole instruction where the drug's name goes.
+        as_needed=all(_as_needed(dosage, terms) for dosage in dosages or [Dosage(name)]),
+    )
+
+
+def _as_needed(dosage: Dosage, terms: Terminology) -> bool:
+    if dosage.as_needed_boolean is not None:
+        return dosage.as_needed_boolean
+    said = terms.drugs.context(dosage.text) if dosage.text else ()
+    return bool(dosage.as_needed_codeable_concept) or "as_needed" in said
+
+
+def course_length(dosages: tuple[Dosage, ...]) -> float:
+    """In seconds, as far as the dosage tells."""
+    if not dosages:
+        return NEVER
+    repeats = [d.timing.repeat for d in dosages if d.timing and d.timing.repeat]
+    if repeats and all(repeat.count == 1 for repeat in repeats):
+        return DAY
+    bounded = sum([seconds_of(repeat.bounds_duration) or NEVER for repeat in repeats]) or NEVER
+    return min(bounded, _length_in_words(dosages))
+
+
+def _length_in_words(dosages: tuple[Dosage, ...]) -> float:
+    """Of "for 7 days", unless something follows it."""
+    text = " then ".join([dosage.text or "" for dosage in dosages])
+    course = None if "then" in text.lower() else _COURSE.search(text)
+    return (course and seconds_of(Quantity(course[1], unit=course[2]))) or NEVER

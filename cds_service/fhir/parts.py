@@ -1,0 +1,42 @@
+"""Parts of a resource that stay JSON until they are needed, as most never are."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+Json = bytes | msgspec.Raw
+
+ABSENT = msgspec.Raw()
+# What broken JSON raises, beside a value of the wrong type.
+NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+_LISTS = {"coding", "component", "contained", "dosage", "dosageInstruction", "ingredient", "note"}
+_LISTS |= {"basedOn", "identifier", "participant", "reasonReference"}
+
+
+def part_reader(kind: type[T], name: str) -> Callable[[Json], T | None]:
+    """It gives None for a part that is absent or malformed."""
+    decode = msgspec.json.Decoder(kind, strict=False).decode
+
+    def read(text: Json) -> T | None:
+        try:
+            return decode(text) if text else None
+        except NOT_JSON:
+            with suppress(*NOT_JSON):
+                return decode(msgspec.json.encode(mended(msgspec.json.decode(text), name)))
+            return None
+
+    return read
+
+
+def mended(value: Any, name: str = "") -> Any:
+    """Without the nulls that some write for empty fields, and with a lone item as a list."""
+    if isinstance(value, list):
+        return [mended(item) for item in value if item is not None]
+    if not isinstance(value, dict):
+        return value
+    fields = {key: mended(item, key) for key, item in value.items() if item is not None}
+    return [fields] if name in _LISTS else fields
