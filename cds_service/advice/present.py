@@ -7,7 +7,7 @@ from cds_service.features.cognition import SCREENS, current_delirium
 from cds_service.features.moment import Moment
 from cds_service.fhir.dates import ALWAYS
 
-_CAUSES = (
+CAUSES = (
     "infection",
     "pain",
     "low oxygen",
@@ -25,7 +25,7 @@ def present_card(situation: Situation) -> Card:
         "warning",
         [f"Possible delirium: {_seen(situation.moment)}. Assess the patient and look for causes"],
         [
-            line("Check for", _CAUSES),
+            line("Check for", CAUSES),
             line("Drugs to review", situation.risky_drugs),
             *bundle.paragraphs,
             "*No risk is predicted for a patient who may be delirious already.*",

@@ -25,6 +25,7 @@ PARTS = {
     "Appointment": "the appointments",
     "Encounter": "the admissions",
     "draftOrders": "the orders being signed",
+    "answers": "the saved answers",
 }
 
 
