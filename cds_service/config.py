@@ -1,5 +1,6 @@
 """The configuration file."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -35,6 +36,11 @@ class App(Struct, frozen=True, forbid_unknown_fields=True):
     # The origins that may show the app in a frame. By default, any.
     frame_origins: tuple[str, ...] = ()
     session_minutes: Annotated[float, Meta(gt=0, le=720)] = 60
+
+    def secret(self) -> str | None:
+        if self.secret_env and not os.environ.get(self.secret_env):
+            raise BadInput(f"the app's secret_env names {self.secret_env}, which is not set")
+        return os.environ[self.secret_env] if self.secret_env else None
 
 
 class Client(Struct, frozen=True, forbid_unknown_fields=True):

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from cds_service.advice.quieting import QUIET_FOR
 from cds_service.hooks.metrics import Metrics
-from cds_service.store import decisions
+from cds_service.store import decisions, drafts
+from cds_service.store.answers import Answer, answers_of
 from cds_service.store.database import Database, Values
 from cds_service.store.engines import Unavailable
 from cds_service.store.retention import purge
@@ -37,6 +38,20 @@ class Keeper:
         except Unavailable as error:
             self.count_loss("quieting", error)
             return set()
+
+    def answers(self, key: PatientKey) -> list[Answer] | None:
+        """None if the store cannot tell."""
+        try:
+            return answers_of(self.database, key)
+        except Unavailable as error:
+            self.count_loss("answers", error)
+            return None
+
+    def add_drafts(self, key: PatientKey, user: str, assessment: str, orders: bytes) -> None:
+        try:
+            drafts.keep(self.database, key, user, assessment, orders.decode(), time.time())
+        except Unavailable as error:
+            self.count_loss("app", error)
 
     def add_assessment(self, row: Values) -> None:
         try:

@@ -25,13 +25,13 @@ class Links:
         self._models = f"{(config.public_url or '').rstrip('/')}/models/"
         self._launches = {c.name: launch_url(config, c) for c in config.clients if c.app}
 
-    def of(self, card: Card, client: str) -> list[Link]:
+    def of(self, card: Card, app_client: str | None) -> list[Link]:
         links = []
         result = card.extension.get(EXTENSION)
-        if card.topic == "deliriumRisk" and (url := self._launches.get(client)):
+        if card.topic == "deliriumRisk" and app_client:
             asks = result and result["band"] == "undetermined" and result.get("ask")
             label = "Answer the open questions" if asks else "See the reasons and the plan"
-            links.append(Link(label, url, "smart", card.uuid))
+            links.append(Link(label, self._launches[app_client], "smart", card.uuid))
         if result:
             links.append(Link("About this model", self._models + quote(result["id"]), "absolute"))
         return links

@@ -34,7 +34,7 @@ class Metrics:
         self.store_failures = self._counter(
             "store_failures",
             "Failures of the store, by what was lost",
-            lost=("audit", "token", "quieting", "feedback", "retention", "answers"),
+            lost=("audit", "token", "quieting", "feedback", "retention", "answers", "app"),
         )
         seconds = Histogram(
             "delirium_cds_request_seconds",

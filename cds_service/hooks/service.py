@@ -1,17 +1,22 @@
 """Answers a hook call: reads the chart, assesses it, quiets what was overridden, and audits."""
 
 import logging
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from cds_service.advice.cards import Card
+from cds_service.advice.interview import Interview
 from cds_service.advice.quieting import is_quiet, points_of
 from cds_service.assess import Assessment, Assessor
+from cds_service.chart.reader import SIGNING
 from cds_service.chart.records import Records
 from cds_service.config import Config
 from cds_service.errors import BadInput
+from cds_service.fhir.encode import encode
 from cds_service.hooks import logs
+from cds_service.hooks.answered import ANSWERS, assess_answered
 from cds_service.hooks.auth import Authenticator, Caller
 from cds_service.hooks.keeper import Keeper
 from cds_service.hooks.links import Links
@@ -51,6 +56,11 @@ class Service:
         self.keeper = Keeper(Database(config.store), self.metrics)
         replay = ReplayGuard(TokenMemory(token_file), self.keeper)
         self.authenticator = Authenticator(config.clients, replay)
+        apps = [client.app for client in config.clients if client.app]
+        # Read here, so that a missing secret or a bad table stops the start.
+        for app in apps:
+            app.secret()
+        self.interview = Interview(self.assessor.terms) if apps else None
         self._links = Links(config)
         self._versions = _encode(versions_of(self.assessor)).decode()
         self._waiting = {
@@ -66,14 +76,29 @@ class Service:
         base = _listed_server(caller, call)
         key = PatientKey(caller.name, (base or call.fhir_server or "").rstrip("/"), call.patient_id)
         records = self._gather(caller, call, base, began + self.config.deadline_seconds)
-        assessment = self.assessor.assess(records, signing=call.hook == "order-sign")
+        app_key = _app_key(caller, call, base)
+        answers = self.keeper.answers(app_key) if app_key else []
+        if answers is None:
+            records.gaps[ANSWERS] = "this service's store is not available"
+        signing = call.hook == "order-sign"
+        assessment = assess_answered(self.assessor, records, answers or (), signing)
         for part in assessment.moment.chart.gaps:
             self.metrics.unread.labels(part).inc()
         points = {
             card.topic: points_of(card.topic, assessment.situation) for card in assessment.cards
         }
         shown = self._not_quieted(assessment.cards, points, key, call.user_id)
-        return self._audited(assessment, shown, points, key, call)
+        audit_id = new_id()
+        for number, card in enumerate(shown, 1):
+            card.uuid = part_id(audit_id, number)
+            card.links = self._links.of(card, app_key.client if app_key else None)
+            for place, suggestion in enumerate(card.suggestions, 1):
+                suggestion.uuid = part_id(audit_id, number, place)
+            if app_key and signing and card.topic == "deliriumRisk":
+                orders = chain.from_iterable(call.draft_orders.resources.values())
+                drafts = encode(orders, whole=SIGNING not in records.gaps)
+                self.keeper.add_drafts(app_key, call.user_id, audit_id, drafts)
+        return self._audited(audit_id, assessment, shown, points, key, call)
 
     def _gather(self, caller: Caller, call: Call, base: str | None, deadline: float) -> Records:
         given = call.patient_id, self.assessor.queries, call.prefetch, call.draft_orders
@@ -104,14 +129,14 @@ class Service:
         return shown
 
     def _audited(
-        self, assessment: Assessment, shown: list[Card], points: Points, key: PatientKey, call: Call
+        self,
+        audit_id: str,
+        assessment: Assessment,
+        shown: list[Card],
+        points: Points,
+        key: PatientKey,
+        call: Call,
     ) -> bytes:
-        audit_id = new_id()
-        for number, card in enumerate(shown, 1):
-            card.uuid = part_id(audit_id, number)
-            card.links = self._links.of(card, key.client)
-            for place, suggestion in enumerate(card.suggestions, 1):
-                suggestion.uuid = part_id(audit_id, number, place)
         cards = _encode(shown)
         by_uuid = {card.uuid: (card.topic, points[card.topic]) for card in shown}
         self.keeper.add_assessment(
@@ -132,6 +157,19 @@ class Service:
             }
         )
         return cards
+
+
+def _app_key(caller: Caller, call: Call, base: str | None) -> PatientKey | None:
+    """Under which key a launch would find this patient; None where the app cannot be used."""
+    client = caller.client
+    if client.app is None:
+        return None
+    if caller.name != client.name:
+        log.warning("the tokens of %s name a tenant; set `tenant` to use the app", client.name)
+        return None
+    if not call.fhir_server and len(client.fhir_servers) == 1:
+        base = client.fhir_servers[0]
+    return PatientKey(client.name, base.rstrip("/"), call.patient_id) if base else None
 
 
 def _listed_server(caller: Caller, call: Call) -> str | None:

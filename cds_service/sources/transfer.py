@@ -1,11 +1,13 @@
-"""One attempt at one GET: a body within the limits, or the reason why there is none."""
+"""One attempt at one request: a body within the limits, or the reason why there is none."""
 
 import io
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from ssl import SSLCertVerificationError
+from types import MappingProxyType
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from urllib3 import BaseHTTPResponse, HTTPResponse, Retry, exceptions
@@ -69,16 +71,38 @@ class Allowance:
             raise Unreadable("the chart is too large", outcome="refused")
 
 
+class Request(NamedTuple):
+    method: str = "GET"
+    headers: Mapping[str, str] = MappingProxyType({})
+    body: bytes | None = None
+
+
+class Answer(NamedTuple):
+    body: bytes
+    # Of a resource that was created.
+    location: str
+
+
+def bearer(token: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
 def get(url: str, deadline: float, token: str | None, allowance: Allowance, reuse: bool) -> bytes:
+    return exchange(url, deadline, Request(headers=bearer(token)), allowance, reuse).body
+
+
+def exchange(
+    url: str, deadline: float, request: Request, allowance: Allowance, reuse: bool
+) -> Answer:
     DEADLINE.set(deadline)
     REUSE.set(reuse)
     try:
-        reply = _send(url, token)
+        reply = _send(url, request)
         try:
-            if reply.status != 200:
+            if reply.status not in ((200,) if request.method == "GET" else (200, 201, 204)):
                 _drain(reply, deadline)
                 raise _failure(reply)
-            return _body(reply, allowance)
+            return Answer(_body(reply, allowance), reply.headers.get("Location", ""))
         finally:
             # A reply that was read to its end has already given its connection back.
             reply.close()
@@ -90,12 +114,13 @@ def get(url: str, deadline: float, token: str | None, allowance: Allowance, reus
         raise _broken(error, deadline) from None
 
 
-def _send(url: str, token: str | None) -> BaseHTTPResponse:
+def _send(url: str, request: Request) -> BaseHTTPResponse:
     parts = urlsplit(url)
     return pool_for(url).urlopen(
-        "GET",
+        request.method,
         (parts.path or "/") + (f"?{parts.query}" if parts.query else ""),
-        headers=_HEADERS | {"Authorization": f"Bearer {token}"} if token else _HEADERS,
+        body=request.body,
+        headers={**_HEADERS, **request.headers},
         timeout=time_left(),
         retries=False,
         redirect=False,

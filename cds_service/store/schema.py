@@ -2,10 +2,20 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Column, Double, Index, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Double,
+    Index,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    bindparam,
+)
 
 # The newest file in migrations/versions.
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -60,3 +70,51 @@ feedback = Table(
     Index("feedback_by_patient", "patient"),
     Index("feedback_by_card", "card"),
 )
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _time("expires"),
+    # Encrypted, under a key that only the browser's secret yields.
+    Column("access", LargeBinary, nullable=False),
+    Column("chart", LargeBinary, nullable=False),
+)
+
+# Orders that were being signed when a card linked to the app. The id is the assessment's.
+drafts = Table(
+    "drafts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _time("expires"),
+    *_texts(*PatientKey._fields, "user_id", "orders"),
+    Index("drafts_by_patient", "patient"),
+)
+
+# Rows are only added, so this is also the answers' history.
+answers = Table(
+    "answers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _time("at"),
+    *_texts(*PatientKey._fields, "user_id", "user_name"),
+    *_texts("input", "value", "operation", "focus", "replaces"),
+    Index("answers_by_time", "at"),
+    Index("answers_by_patient", "patient"),
+)
+
+# What the app has written to an EHR.
+writes = Table(
+    "writes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _time("at"),
+    *_texts(*PatientKey._fields, "user_id", "topic", "digest", "reference"),
+    Index("writes_by_time", "at"),
+    Index("writes_by_patient", "patient"),
+)
+
+
+def of_patient(table: Table) -> list[ColumnElement[bool]]:
+    """Conditions whose values are the fields of a PatientKey."""
+    return [table.c[name] == bindparam(name) for name in PatientKey._fields]

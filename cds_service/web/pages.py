@@ -37,7 +37,7 @@ def install(site: Flask, config: Config) -> None:
 
     @site.errorhandler(Exception)
     def fail(error: Exception) -> Response:
-        return _error_page(error) if _is_page() else error_reply(error)
+        return error_page(error) if _is_page() else error_reply(error)
 
     @site.after_request
     def finish(response: Response) -> Response:
@@ -60,7 +60,7 @@ def _is_page() -> bool:
     return request.path[1:].partition("/")[0] in _SECTIONS
 
 
-def _error_page(error: Exception) -> Response:
+def error_page(error: Exception) -> Response:
     match error:
         case Problem():
             problem = error
