@@ -46,6 +46,10 @@ def actions(card, kind):
     return [action for action in offered if action["type"] == kind]
 
 
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
 def topic(card):
     return card["source"]["topic"]["code"]
 

@@ -1,15 +1,15 @@
 """The demo in Chromium."""
 
 import json
+import sqlite3
+from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
 from cds_service.web.demo.launch import serving
-from tests.web.harness import HOSTILE
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+from tests.support.axe import violations
+from tests.web.harness import HOSTILE, press
 
 
 def test_signing_a_hip_replacement_shows_the_risk_and_the_bundle(page, demo):
@@ -126,3 +126,71 @@ def test_a_double_click_does_not_sign_past_the_cards(page, demo):
     page.wait_for_timeout(200)
     expect(page.locator("#finish")).to_be_focused()
     expect(page.locator("#chart")).not_to_contain_text("Metoclopramide")
+
+
+def test_an_override_quiets_the_card_until_the_demo_is_reset(page, demo):
+    page.goto(f"{demo.url}/#edith-fictional")
+    summary = page.locator(".card h3").inner_text()
+    page.get_by_label("Reason to override").select_option(index=1)
+    press(page, "Override")
+    press(page, "Ask it again")
+    expect(page.locator("#cards")).to_contain_text("keeps an overridden card quiet")
+    press(page, "Reset demo")
+    expect(page.locator(".card h3")).to_have_text(summary)
+
+
+def test_an_override_that_did_not_arrive_leaves_the_card(page, demo):
+    page.route("**/api/overridden", lambda route: route.abort())
+    page.goto(f"{demo.url}/#edith-fictional")
+    page.get_by_label("Reason to override").select_option(index=1)
+    press(page, "Override")
+    expect(page.get_by_role("status")).to_contain_text("That did not work")
+    expect(page.get_by_role("article")).not_to_contain_text("Overridden")
+
+
+def test_feedback_reaches_the_store_with_what_was_chosen(page, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with serving(None, 0) as url:
+        with page.expect_response("**/api/patient-view") as answer:
+            page.goto(f"{url}/#edith-fictional")
+        [card] = answer.value.json()["cards"]
+        page.get_by_role("checkbox").first.uncheck()
+        with page.expect_response("**/api/accepted"):
+            press(page, "Accept selected")
+        page.get_by_label("Reason to override").select_option(index=2)
+        with page.expect_response("**/api/overridden"):
+            press(page, "Override")
+        with closing(sqlite3.connect(next(tmp_path.glob("*/demo.db")))) as store:
+            query = "SELECT patient, outcome, reason, item FROM feedback ORDER BY outcome"
+            accepted, overridden = store.execute(query).fetchall()
+    chosen = [{"id": s["uuid"]} for s in card["suggestions"][1:] if s.get("isRecommended")]
+    assert accepted[:2] == ("edith-fictional", "accepted")
+    assert json.loads(accepted[3])["acceptedSuggestions"] == chosen
+    assert overridden[:3] == ("edith-fictional", "overridden", card["overrideReasons"][1]["code"])
+
+
+def test_a_card_links_to_the_page_of_its_model(page, demo):
+    page.goto(f"{demo.url}/#ben-sample")
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="About this model").click()
+    expect(opened.value.get_by_role("heading", level=1)).to_contain_text("SURGE-Ahead")
+
+
+@pytest.mark.parametrize("width", [1280, 768, 320])
+def test_the_page_is_accessible(page, demo, width):
+    page.set_viewport_size({"width": width, "height": 900})
+    for patient in ("kira-pretend", "jonas-madeup", "cora-placeholder", "ada-example"):
+        page.goto(f"{demo.url}/?{patient}#{patient}")
+        press(page, "Sign…")
+        expect(page.locator("#call")).to_contain_text("order-sign ·")
+        assert violations(page) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    press(page, "Accept selected")
+    expect(page.locator("#chart .new").first).to_be_visible()
+    assert violations(page) == []
+    page.get_by_label("Reason to override").select_option(index=1)
+    press(page, "Override")
+    expect(page.get_by_role("article")).to_contain_text("Overridden")
+    assert violations(page) == []
+    press(page, "Request and response")
+    assert violations(page) == []

@@ -15,7 +15,7 @@ from cds_service.web.demo.grants import Grants
 from tests.web.harness import HOSTILE, stub
 
 
-@pytest.mark.parametrize("path", ["/", "/api/setup", "/cds-services"])
+@pytest.mark.parametrize("path", ["/", "/api/setup", "/cds-services", "/app/launch"])
 def test_another_host_name_is_refused(demo, path):
     answer = requests.get(demo.url + path, headers={"Host": "rebound.example"}, timeout=10)
     assert answer.status_code == 403
@@ -48,6 +48,10 @@ def test_the_service_and_the_fhir_api_want_a_token(demo, path):
         ("chart", {"patient": "ada-example&_count=1"}, 400),
         ("draft", {"patient": "ada-example", "kind": "drug", "name": " "}, 400),
         ("order-sign", {"patient": "ada-example", "orders": []}, 400),
+        ("launch", {"patient": "ada-example", "url": "https://other.example/app/launch"}, 400),
+        ("launch", {"patient": "ada-example", "url": "javascript:alert(1)"}, 400),
+        ("launch", {"patient": "nobody", "url": ""}, 404),
+        ("overridden", {"hook": "other", "card": "c", "reason": {}}, 400),
         ("sign", {"patient": "ada-example", "orders": [{"resourceType": "Patient"}]}, 400),
     ],
 )

@@ -24,3 +24,19 @@ def test_a_referenced_drug_is_named(reference, name):
         "medicationReference": {"reference": reference, "display": "Displayed"},
     }
     assert row(order, {"m": {"code": {"text": "Included"}}})["name"] == name
+
+
+@pytest.mark.parametrize(
+    ("said", "value"),
+    [
+        ({"prediction": [{"probabilityDecimal": 31}]}, "31%"),
+        (
+            {"prediction": [{"probabilityRange": {"low": {"value": 5}, "high": {"value": 55}}}]},
+            "5–55%",
+        ),
+        ({"prediction": [{"rationale": "Risk factors"}]}, ""),
+        ({"dataAbsentReason": {"text": "Cannot assess"}}, "Cannot assess"),
+    ],
+)
+def test_what_the_app_writes_has_its_value(said, value):
+    assert row({"resourceType": "RiskAssessment"} | said, {})["value"] == value

@@ -87,4 +87,5 @@ def test_junk_is_skipped_and_a_broken_search_is_shown(junk_server):
     assert [s["title"] for s in chart["sections"] if s["gaps"]] == ["Orders and procedures"]
     assert names(chart, "Results") == {"Unnamed entry"}
     assert topic(card) == "deliriumRisk"
+    assert [link["type"] for link in card["links"]] == ["absolute"]
     assert {method for method, _ in seen} == {"GET"}

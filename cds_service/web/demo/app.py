@@ -10,7 +10,7 @@ from flask import Flask, Response, abort, request
 from markdown_it import MarkdownIt
 from werkzeug.exceptions import HTTPException
 
-from cds_service.fhir.decode import NOT_JSON
+from cds_service.fhir.parts import NOT_JSON
 from cds_service.web.demo import fhir_api, oauth
 from cds_service.web.demo.catalogue import CATALOGUE, Item, Kind, draft
 from cds_service.web.demo.cds_client import Exchange

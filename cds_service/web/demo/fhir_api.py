@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import msgspec
 from flask import Blueprint, Response, jsonify, request
 
-from cds_service.fhir.decode import NOT_JSON
+from cds_service.fhir.parts import NOT_JSON
 from cds_service.web.demo.filed import Filed
 from cds_service.web.demo.grants import Grant, Grants
 from cds_service.web.demo.records import (

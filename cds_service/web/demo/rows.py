@@ -37,12 +37,13 @@ def row(resource: Json, medications: dict[str, Json]) -> dict[str, str]:
     usual = ("", "active", "final", "confirmed")
     return {
         "name": _title(resource, medications) or "Unnamed entry",
-        "value": _value(resource),
+        "value": _value(resource) or _risk(dig(resource, "prediction", 0)),
         "note": text(resource, "dosageInstruction", 0, "text")
         or text(resource, "dosage", 0, "text"),
         "status": ", ".join(label for label in labels if label not in usual),
         "date": _first(resource, "effectiveDateTime", "onsetDateTime", "performedDateTime", "start")
         or _first(resource, "authoredOn", "recordedDate", "dateAsserted", "issued")
+        or text(resource, "occurrenceDateTime")
         or text(resource, "performedPeriod", "start"),
     }
 
@@ -93,4 +94,11 @@ def _value(resource: Any) -> str:
         _first(resource, "valueInteger", "valueString")
         or _concept(dig(resource, "valueCodeableConcept"))
         or " / ".join(filter(None, map(_value, parts)))
+        or _concept(dig(resource, "dataAbsentReason"))
     )
+
+
+def _risk(prediction: Any) -> str:
+    ends = [text(prediction, "probabilityRange", end, "value") for end in ("low", "high")]
+    figure = text(prediction, "probabilityDecimal") or "–".join(filter(None, ends))
+    return figure and f"{figure}%"

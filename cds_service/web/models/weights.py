@@ -50,7 +50,7 @@ def effects(model: Model, measures: Mapping[str, Measure]) -> list[Effect]:
 def _effect(term: Term, slope: float, measure: Measure) -> Effect:
     usual = f"1 {measure.unit} higher" if measure.unit else "one point higher"
     step, change = _STEPS.get(
-        term.input, (1, "yes, against no" if measure.scale == "yes_no" else usual)
+        term.input, (1, "yes instead of no" if measure.scale == "yes_no" else usual)
     )
     log_odds = max(-_MOST_LOG_ODDS, min(slope * term.weight * step / term.sd, _MOST_LOG_ODDS))
     return Effect(sentence(measure.name.removesuffix(" in months")), change, log_odds)

@@ -2,9 +2,10 @@
 
 import { $, el } from "./dom.js";
 
-export function showInFrame(src, closed) {
+export function showInFrame(src, patientName, closed) {
   if ($("app").open) return;
   const frame = el("iframe", { src, title: "Delirium risk app" });
+  $("app-title").textContent = `Demo EHR · ${patientName}`;
   $("app").append(frame);
   $("app").onclose = () => {
     frame.remove();

@@ -197,7 +197,7 @@ async function launch({ url, appContext }, inTab) {
   if (!launched) return tab?.close();
   const closed = () => whose === patient && again();
   if (tab) showInTab(tab, launched.url, closed);
-  else showInFrame(launched.url, closed);
+  else showInFrame(launched.url, $("banner").querySelector("h1").textContent, closed);
 }
 
 function showRaw() {
@@ -212,6 +212,7 @@ function showRaw() {
 async function reset() {
   const { error } = await api("reset", {});
   overrode.clear();
+  sessionStorage.clear(); // where the app, in its frame, keeps unsaved answers
   openChart();
   notify(error ?? "Every order, answer and override made in the demo has been discarded.", !!error);
 }
