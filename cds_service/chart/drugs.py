@@ -39,6 +39,7 @@ class Drug(Struct, gc=False, eq=False):
     _record: Taken
     _dosages: tuple[Dosage, ...]
     _uses: UseReader
+    _product: Product | None = None
     _use: Use | None = None
 
     @property
@@ -49,7 +50,9 @@ class Drug(Struct, gc=False, eq=False):
 
     @property
     def product(self) -> Product:
-        return (self._use or self.use).product
+        if self._product is None:
+            self._product = self._uses.product(self._record, self._dosages)
+        return self._product
 
     @property
     def source(self) -> str:

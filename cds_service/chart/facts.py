@@ -1,5 +1,6 @@
 """The facts of a chart. Times are POSIX seconds; an open end is infinite."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal
@@ -77,7 +78,7 @@ class Chart:
     sex: str | None
     died: float
     diagnoses: dict[str, list[Diagnosis]]
-    readings: dict[str, list[Reading]]
+    readings: Mapping[str, list[Reading]]
     drugs: list[Drug]
     interventions: list[Intervention]
     stays: list[Stay]

@@ -1,11 +1,12 @@
 """Follows a drug record's references to all that describes the drug."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 
 from cds_service.fhir.datatypes import Coding, Concept, Reference, each
 from cds_service.fhir.resources import Contained, DrugRecord, Medication, read_contained
 from cds_service.terminology.drugs import Description
+from cds_service.terminology.reader import remembered
 
 _MOST_INGREDIENTS = 50
 
@@ -17,13 +18,34 @@ def describe(record: DrugRecord, medications: Mapping[str, Medication]) -> Descr
     whole = each(record.medication_codeable_concept)
     if (reference := record.medication_reference) is None:
         return whole, (), ()
+    contained = bytes(record.contained_json)
+    if (reference.reference or "").startswith("#") and (
+        found := _from_contained(whole, reference, contained)
+    ):
+        return found
+    return _follow(whole, reference, contained, medications.get)
 
-    contained = read_contained(record.contained_json) or ()
+
+@remembered
+def _from_contained(whole: Description, reference: Reference, contained: bytes) -> Described | None:
+    """None if it refers to a Medication outside the record."""
+    outside: list[str] = []
+    found = _follow(whole, reference, contained, outside.append)
+    return None if outside else found
+
+
+def _follow(
+    whole: Description,
+    reference: Reference,
+    contained_json: bytes,
+    medication_of: Callable[[str], Medication | None],
+) -> Described:
+    contained = read_contained(contained_json) or ()
 
     def resolve(reference: Reference) -> Medication | Contained | None:
         if (url := reference.reference or "").startswith("#"):
             return next((inner for inner in contained if inner.id == url[1:]), None)
-        return medications.get(reference.key)
+        return medication_of(reference.key)
 
     medication = resolve(reference)
     ingredients = list(medication.ingredient) if medication else []

@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from cds_service.chart import diagnoses, interventions, readings
 from cds_service.chart.drugs import Drug, Taken, drug_of
-from cds_service.chart.facts import Chart, Diagnosis, Intervention, Reading, Stay
+from cds_service.chart.facts import Chart, Diagnosis, Intervention, Stay
+from cds_service.chart.readings import Readings
 from cds_service.chart.records import Records, by_key
 from cds_service.chart.usage import UseReader
 from cds_service.fhir.datatypes import Coding, Period
@@ -31,7 +32,6 @@ from cds_service.terminology.values import Part
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
-F = TypeVar("F", Diagnosis, Reading)
 
 # The name of the gap for orders being signed.
 SIGNING = "draftOrders"
@@ -143,19 +143,30 @@ class _Reader:
             return []
         return [interventions.intervention_of(record, service, self._terms, self._calendar)]
 
-    def all_readings(self) -> dict[str, list[Reading]]:
-        meaning_of = self._terms.observations.meaning
-        facts: list[Reading] = []
+    def all_readings(self) -> Readings:
+        table, calendar = self._terms.observations, self._calendar
+        meaning_of, found = table.meaning, Readings(table.values, Calendar(calendar.zone))
+
+        def add(observation: Observation, part: Part, meaning: Meaning) -> None:
+            if observation.status in readings.VOID or not self._owns(observation):
+                return
+            if meaning.measure.scale == "measured" and not meaning.stated:
+                found.put_off[meaning.measure.concept].append((observation, part, meaning))
+            elif meaning is MALFORMED:
+                self.gaps.setdefault("Observation", "an entry is malformed")
+            else:
+                for one in readings.readings_of(observation, part, meaning, table.values, calendar):
+                    found.read[one.concept].append(one)
+
         # Most of a chart is Observations that we do not use, so this loop is kept bare.
         for observation in self._records.of(Observation):
             if meaning := meaning_of(bytes(observation.code_json)):
-                facts += self._readings(observation, observation, meaning)
+                add(observation, observation, meaning)
             for part in observation.component:
                 if meaning := meaning_of(bytes(part.code_json)):
-                    facts += self._readings(observation, part, meaning)
+                    add(observation, part, meaning)
         self._note_bad_date("Observation")
-        found = _by_concept(facts)
-        found["delirium_screen"] += readings.screens_from_cam_items(found)
+        found.read["delirium_screen"] += readings.screens_from_cam_items(found.read)
         return found
 
     def _stays(self, inpatient_classes: Collection[str]) -> list[Stay]:
@@ -170,15 +181,6 @@ class _Reader:
             )
         ]
         return self.each(admissions, self._stay)
-
-    def _readings(self, observation: Observation, part: Part, meaning: Meaning) -> list[Reading]:
-        if observation.status in readings.VOID or not self._owns(observation):
-            return []
-        if meaning is MALFORMED:
-            self.gaps.setdefault("Observation", "an entry is malformed")
-            return []
-        values = self._terms.observations.values
-        return readings.readings_of(observation, part, meaning, values, self._calendar)
 
     def _note_bad_date(self, part: str) -> None:
         """A record with a bad date is read as undated, and its list is not whole."""
@@ -209,7 +211,7 @@ class _Reader:
         return by_key(self._records.of(Encounter))
 
 
-def _by_concept(facts: list[F]) -> dict[str, list[F]]:
+def _by_concept(facts: list[Diagnosis]) -> dict[str, list[Diagnosis]]:
     grouped = defaultdict(list)
     for fact in facts:
         grouped[fact.concept].append(fact)

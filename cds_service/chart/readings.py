@@ -1,7 +1,7 @@
 """Observations to readings."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -16,6 +16,30 @@ EMERGENCY = "emergency"
 _DAY_ONLY = len("2000-01-01")
 
 CAM_ITEMS = ("cam_acute_change", "cam_inattention", "cam_disorganised", "cam_consciousness")
+
+
+class Readings(Mapping[str, list[Reading]]):
+    """By concept. Those of a measurement are read when first asked for: most never are."""
+
+    def __init__(self, values: Values, calendar: Calendar) -> None:
+        self._values = values
+        self._calendar = calendar
+        self.read: defaultdict[str, list[Reading]] = defaultdict(list)
+        self.put_off: defaultdict[str, list[tuple[Observation, Part, Meaning]]] = defaultdict(list)
+
+    def __getitem__(self, concept: str) -> list[Reading]:
+        for waiting in self.put_off.pop(concept, ()):
+            self.read[concept] += readings_of(*waiting, self._values, self._calendar)
+        return self.read.get(concept, [])
+
+    def __contains__(self, concept: object) -> bool:
+        return concept in self.read or concept in self.put_off
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*(self.read | self.put_off)])
+
+    def __len__(self) -> int:
+        return len(self.read.keys() | self.put_off.keys())
 
 
 def readings_of(

@@ -29,7 +29,6 @@ _PURPOSE = re.compile(r"\b(?:for|prn|bei|für|gegen|wegen)\s+(?!bedarf)[^\W\d]",
 
 
 class Use(NamedTuple):
-    product: Product
     name: str
     # The diagnoses that it is for, and the drug-words concepts of its instructions.
     context: frozenset[str]
@@ -39,20 +38,26 @@ class Use(NamedTuple):
 class UseReader:
     def __init__(self, medications: Mapping[str, Medication], terms: Terminology) -> None:
         self._medications = medications
+        self._product = terms.drugs.product
         # A chart repeats each prescription many times, with only the dates changed.
         self._use = cache(partial(_use, terms))
 
+    def product(self, record: DrugRecord, dosages: tuple[Dosage, ...]) -> Product:
+        whole, parts, routes = describe(record, self._medications)
+        for dosage in dosages:
+            if dosage.route:
+                routes += (dosage.route,)
+        return self._product(whole, parts, routes)
+
     def read(self, record: DrugRecord, dosages: tuple[Dosage, ...]) -> Use:
         reasons = record.reason_code, record.reason_reference
-        described = describe(record, self._medications)
-        return self._use(*described, dosages, record.category, *reasons, record.note)
+        whole, _, _ = describe(record, self._medications)
+        return self._use(whole, dosages, record.category, *reasons, record.note)
 
 
 def _use(
     terms: Terminology,
     whole: Description,
-    parts: tuple[Description, ...],
-    form: Description,
     dosages: tuple[Dosage, ...],
     category: Concepts | None,
     reason_codes: Concepts | None,
@@ -60,12 +65,11 @@ def _use(
     notes: tuple[Annotation, ...] | str,
 ) -> Use:
     name = next(iter(names_of(whole)), "")
-    routes, asides = [*form], [*each(category)]
+    asides = [*each(category)]
     reasons = [*each(reason_codes), *[Concept(text=r.display) for r in reason_references]]
     texts = [notes] if isinstance(notes, str) else [note.text or "" for note in notes]
     context = set()
     for dosage in dosages:
-        routes += each(dosage.route)
         reasons += each(dosage.as_needed_codeable_concept)
         asides += each(dosage.timing.code if dosage.timing else None)
         asides += each(dosage.additional_instruction)
@@ -79,7 +83,6 @@ def _use(
     if reasons or asides:
         texts += names_of((*reasons, *asides))
     return Use(
-        product=terms.drugs.product(whole, parts, tuple(routes)),
         name=name,
         context=frozenset(context.union(*map(terms.drugs.context, filter(None, texts)))),
         # Some write the whole instruction where the drug's name goes.

@@ -3,12 +3,14 @@
 import codecs
 import gzip
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from io import BytesIO
+from typing import BinaryIO
+from wsgiref.types import WSGIEnvironment
 
-from flask import Request, Response
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, UnsupportedMediaType
+from werkzeug.wsgi import ClosingIterator, get_content_length
 
 from cds_service.fhir.decode import MOST_VALUES, is_too_fine
 from cds_service.hooks.slots import Slots
@@ -19,19 +21,20 @@ _MOST_DISCARDED = 256 * MIB
 _discarding = Slots(16)
 
 
-def read_body(request: Request, most: int) -> bytes:
-    encoding = request.environ.get("HTTP_CONTENT_ENCODING", "identity").lower()
+def read_body(environ: WSGIEnvironment, most: int) -> bytes:
+    encoding = environ.get("HTTP_CONTENT_ENCODING", "identity").lower()
     if encoding not in ("identity", "gzip"):
         raise UnsupportedMediaType("Content-Encoding must be gzip, or absent")
-    length, stream = request.content_length, request.input_stream
+    length = get_content_length(environ)
+    stream: BinaryIO = environ["wsgi.input"]
     if length is not None and length > most:
         raise _too_large(most)
     try:
         if length is not None:
             # Granian copies far less if it is given no size.
-            body = stream.read() if _ends_by_itself(request) else stream.read(length)
+            body = stream.read() if _ends_by_itself(environ) else stream.read(length)
         else:
-            body = _read_at_most(stream.read, most) if _ends_by_itself(request) else b""
+            body = _read_at_most(stream.read, most) if _ends_by_itself(environ) else b""
         if encoding == "gzip":
             body = _read_at_most(gzip.GzipFile(fileobj=BytesIO(body)).read, most)
     except (OSError, EOFError, zlib.error):
@@ -41,9 +44,9 @@ def read_body(request: Request, most: int) -> bytes:
     return body.removeprefix(codecs.BOM_UTF8)
 
 
-def discard_rest(request: Request, response: Response) -> None:
+def discarding_rest(environ: WSGIEnvironment, reply: Iterable[bytes]) -> Iterable[bytes]:
     """Closing on a body that is still coming resets the connection, and the refusal is lost."""
-    read = request.input_stream.read
+    read = environ["wsgi.input"].read
 
     def discard() -> None:
         with _discarding as free, suppress(OSError):
@@ -51,13 +54,12 @@ def discard_rest(request: Request, response: Response) -> None:
                 if not read(MIB):
                     return
 
-    if _ends_by_itself(request):
-        response.call_on_close(discard)
+    return ClosingIterator(reply, discard) if _ends_by_itself(environ) else reply
 
 
-def _ends_by_itself(request: Request) -> bool:
+def _ends_by_itself(environ: WSGIEnvironment) -> bool:
     """With other servers, a read past the body waits for ever."""
-    return "wsgi.input_terminated" in request.environ
+    return "wsgi.input_terminated" in environ
 
 
 def _read_at_most(read: Callable[[int], bytes], most: int) -> bytes:

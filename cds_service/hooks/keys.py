@@ -56,7 +56,10 @@ class Keys:
             jwk = self._keys.get(key_id)
             if jwk is None or jwk.get("alg", algorithm) != algorithm:
                 raise jwt.InvalidKeyError("no key with that id for that algorithm")
-            key = prepared[key_id, algorithm] = jwt.PyJWK(jwk, algorithm)
+            key = jwt.PyJWK(jwk, algorithm)
+            # This refuses a curve that is not the algorithm's.
+            key.Algorithm.prepare_key(key.key)
+            prepared[key_id, algorithm] = key
         return key
 
     def _refresh(self, key_id: str) -> None:

@@ -13,6 +13,7 @@ from cds_service.store.engines import Unavailable
 
 log = logging.getLogger(__name__)
 
+JSON_HEADERS = [("Content-Type", "application/json"), ("Cache-Control", "no-store")]
 _ISSUE_TYPES = {
     400: "invalid",
     404: "not-found",
@@ -24,7 +25,7 @@ _ISSUE_TYPES = {
 
 
 def json_reply(body: bytes, status: int = 200) -> Response:
-    return Response(body, status, [("Cache-Control", "no-store")], content_type="application/json")
+    return Response(body, status, JSON_HEADERS)
 
 
 def error_reply(error: Exception) -> Response:

@@ -20,9 +20,9 @@ from granian.log import LogLevels
 from cds_service.config import Config
 from cds_service.errors import BadInput
 from cds_service.hooks import logs
-from cds_service.hooks.app import most_calls
 from cds_service.hooks.keys import MOST_WAITING
 from cds_service.hooks.metrics import SHARED_FOLDER
+from cds_service.hooks.protocol import most_calls
 from cds_service.hooks.replay import memory_file
 from cds_service.hooks.service import Service
 from cds_service.store.engines import Unavailable, check_folder

@@ -1,3 +1,4 @@
+import random
 import time
 
 import jwt
@@ -23,6 +24,10 @@ def with_header(signer, **header):
     return bearer(jwt.encode(claims, signer.key, signer.algorithm, {"kid": signer.key_id} | header))
 
 
+def spliced(one, other):
+    return bearer(f"{one.rpartition('.')[0]}.{other.rpartition('.')[2]}")
+
+
 def status(ehr, headers):
     return ehr.post(hook_request(patient()), headers=headers).status_code
 
@@ -39,23 +44,27 @@ def unsigned(signer, algorithm, key):
         (lambda s: bearer("not.a.token"), "not a JWT"),
         (lambda s: s.headers(f"{PUBLIC_URL}/cds-services/delirium-order-sign"), "audience"),
         (lambda s: s.headers(URL, iss="https://sandbox.cds-hooks.org"), "issuer"),
-        (lambda s: s.headers(URL, exp=int(time.time()) - 120), "Expired"),
+        (lambda s: s.headers(URL, exp=int(time.time()) - 120), "expired"),
         (lambda s: s.headers(URL, exp=int(time.time()) + 86400), "over an hour"),
-        (lambda s: s.headers(URL, iat=int(time.time()) + 600), "Immature"),
+        (lambda s: s.headers(URL, iat=int(time.time()) + 600), "not valid yet"),
         (lambda s: s.headers(URL, exp=None), "`exp`"),
         (lambda s: s.headers(URL, jti=None), "`jti`"),
         (lambda s: s.headers(URL, iat=None), "`iat`"),
         (lambda s: s.headers(URL, exp="9" * 400), "$.exp"),
         (lambda s: s.headers(URL, exp=float("nan")), "not a JWT"),
-        (lambda s: s.headers(URL, nbf=int(time.time()) + 600), "Immature"),
-        (lambda s: s.headers(URL, nbf=[]), "DecodeError"),
-        (lambda s: s.headers(None), "MissingRequiredClaim"),
+        (lambda s: s.headers(URL, nbf=int(time.time()) + 600), "not valid yet"),
+        (lambda s: s.headers(URL, nbf=[]), "$.nbf"),
+        (lambda s: s.headers(None), "`aud`"),
         (lambda s: s.headers(URL + "/"), "audience"),
         (lambda s: s.headers(PUBLIC_URL), "audience"),
         (lambda s: s.headers(URL.replace("https", "http")), "audience"),
         (lambda s: with_header(s, typ="at+jwt"), "type"),
-        (lambda s: with_header(s, crit=["zip"], zip="x"), "InvalidToken"),
-        (lambda s: Signer().headers(URL), "InvalidSignature"),
+        (lambda s: with_header(s, crit=["zip"], zip="x"), "type"),
+        (lambda s: bearer(s.token(URL).rpartition(".")[0] + "."), "signature"),
+        (lambda s: bearer(s.token(URL) + "!"), "not a JWT"),
+        (lambda s: spliced(s.token(URL), s.token(URL)), "signature"),
+        (lambda s: s.headers([]), "audience"),
+        (lambda s: Signer().headers(URL), "signature"),
         (lambda s: Signer("other").headers(URL), "no such key"),
         (lambda s: Signer(algorithm="RS384").headers(URL), "no such key"),
         (lambda s: unsigned(s, "none", None), "algorithm"),
@@ -67,6 +76,15 @@ def test_a_bad_token_gets_a_bare_401_and_the_reason_is_logged(ehr, caplog, heade
     assert (response.status_code, response.text) == (401, "")
     assert logged in caplog.text
     assert "eyJ" not in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_changed_character_of_what_is_signed_gets_through(ehr, seed):
+    rng, token = random.Random(seed), ehr.signer.token(URL)
+    for place in rng.sample(range(token.rindex(".")), 60):
+        other = rng.choice([c for c in "Aa0_-.= é" if c != token[place]])
+        assert status(ehr, bearer(token[:place] + other + token[place + 1 :])) == 401
+    assert status(ehr, bearer(token)) == 200
 
 
 def test_a_token_works_once(ehr):

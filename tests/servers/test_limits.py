@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from cds_service.fhir.decode import MOST_VALUES
-from cds_service.hooks.app import LARGEST_CALL, LARGEST_FEEDBACK
 from cds_service.hooks.feedback import MOST_ITEMS
+from cds_service.hooks.protocol import LARGEST_CALL, LARGEST_FEEDBACK
 from tests.servers.service import Service, topics
 from tests.support import charts as c
 from tests.support.ehr import hook_request

@@ -144,7 +144,7 @@ def _add_work(app: Blueprint, service: Service, interview: Interview) -> None:
 
 def _form(session: Session) -> Form:
     try:
-        form = msgspec.json.decode(read_body(request, _LARGEST_BODY), type=Form)
+        form = msgspec.json.decode(read_body(request.environ, _LARGEST_BODY), type=Form)
     except NOT_JSON:
         abort(400, "The request is not one that this page makes.")
     if not form.typed.keys() | {*form.shown} <= FEATURES.keys():
