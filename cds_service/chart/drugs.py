@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cds_service.chart.usage import Use, UseReader, course_length
+from cds_service.chart.usage import UseReader, course_length
 from cds_service.fhir.datatypes import URGENT, Dosage, Period, codes_of
 from cds_service.fhir.dates import ALWAYS, DAY, NEVER, Calendar, seconds_of
 from cds_service.fhir.resources import MedicationRequest, MedicationStatement
@@ -40,13 +40,6 @@ class Drug(Struct, gc=False, eq=False):
     _dosages: tuple[Dosage, ...]
     _uses: UseReader
     _product: Product | None = None
-    _use: Use | None = None
-
-    @property
-    def use(self) -> Use:
-        if self._use is None:
-            self._use = self._uses.read(self._record, self._dosages)
-        return self._use
 
     @property
     def product(self) -> Product:
@@ -64,15 +57,16 @@ class Drug(Struct, gc=False, eq=False):
 
     @property
     def name(self) -> str:
-        return self.use.name
+        return self._uses.name(self._record)
 
     @property
     def context(self) -> frozenset[str]:
-        return self.use.context
+        """The diagnoses that it is for, and the drug-words concepts of its instructions."""
+        return self._uses.context(self._record, self._dosages)
 
     @property
     def as_needed(self) -> bool:
-        return self.use.as_needed
+        return self._uses.as_needed(self._record, self._dosages)
 
     @property
     def short_course(self) -> bool:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from functools import cache, partial
-from typing import NamedTuple
 
 from cds_service.chart.medications import describe
 from cds_service.fhir.datatypes import (
@@ -17,7 +16,7 @@ from cds_service.fhir.datatypes import (
 )
 from cds_service.fhir.dates import DAY, NEVER, seconds_of
 from cds_service.fhir.resources import DrugRecord, Medication
-from cds_service.terminology.drugs import Description, Product, names_of
+from cds_service.terminology.drugs import Product, names_of
 from cds_service.terminology.terminology import Terminology
 
 _COURSE = re.compile(
@@ -28,43 +27,47 @@ _COURSE = re.compile(
 _PURPOSE = re.compile(r"\b(?:for|prn|bei|für|gegen|wegen)\s+(?!bedarf)[^\W\d]", re.IGNORECASE)
 
 
-class Use(NamedTuple):
-    name: str
-    # The diagnoses that it is for, and the drug-words concepts of its instructions.
-    context: frozenset[str]
-    as_needed: bool
-
-
 class UseReader:
     def __init__(self, medications: Mapping[str, Medication], terms: Terminology) -> None:
         self._medications = medications
-        self._product = terms.drugs.product
+        self._drugs = terms.drugs
         # A chart repeats each prescription many times, with only the dates changed.
-        self._use = cache(partial(_use, terms))
+        self._context = cache(partial(_context, terms))
 
     def product(self, record: DrugRecord, dosages: tuple[Dosage, ...]) -> Product:
         whole, parts, routes = describe(record, self._medications)
         for dosage in dosages:
             if dosage.route:
                 routes += (dosage.route,)
-        return self._product(whole, parts, routes)
+        return self._drugs.product(whole, parts, routes)
 
-    def read(self, record: DrugRecord, dosages: tuple[Dosage, ...]) -> Use:
-        reasons = record.reason_code, record.reason_reference
+    def name(self, record: DrugRecord) -> str:
         whole, _, _ = describe(record, self._medications)
-        return self._use(whole, dosages, record.category, *reasons, record.note)
+        return next(iter(names_of(whole)), "")
+
+    def as_needed(self, record: DrugRecord, dosages: tuple[Dosage, ...]) -> bool:
+        # Some write the whole instruction where the drug's name goes.
+        return all(map(self._as_needed, dosages or [Dosage(self.name(record))]))
+
+    def _as_needed(self, dosage: Dosage) -> bool:
+        if dosage.as_needed_boolean is not None:
+            return dosage.as_needed_boolean
+        said = self._drugs.context(dosage.text) if dosage.text else ()
+        return bool(dosage.as_needed_codeable_concept) or "as_needed" in said
+
+    def context(self, record: DrugRecord, dosages: tuple[Dosage, ...]) -> frozenset[str]:
+        reasons = record.reason_code, record.reason_reference
+        return self._context(dosages, record.category, *reasons, record.note)
 
 
-def _use(
+def _context(
     terms: Terminology,
-    whole: Description,
     dosages: tuple[Dosage, ...],
     category: Concepts | None,
     reason_codes: Concepts | None,
     reason_references: tuple[Reference, ...],
     notes: tuple[Annotation, ...] | str,
-) -> Use:
-    name = next(iter(names_of(whole)), "")
+) -> frozenset[str]:
     asides = [*each(category)]
     reasons = [*each(reason_codes), *[Concept(text=r.display) for r in reason_references]]
     texts = [notes] if isinstance(notes, str) else [note.text or "" for note in notes]
@@ -82,19 +85,7 @@ def _use(
         context.update([finding.concept for finding in terms.diagnoses.read(reason).findings])
     if reasons or asides:
         texts += names_of((*reasons, *asides))
-    return Use(
-        name=name,
-        context=frozenset(context.union(*map(terms.drugs.context, filter(None, texts)))),
-        # Some write the whole instruction where the drug's name goes.
-        as_needed=all(_as_needed(dosage, terms) for dosage in dosages or [Dosage(name)]),
-    )
-
-
-def _as_needed(dosage: Dosage, terms: Terminology) -> bool:
-    if dosage.as_needed_boolean is not None:
-        return dosage.as_needed_boolean
-    said = terms.drugs.context(dosage.text) if dosage.text else ()
-    return bool(dosage.as_needed_codeable_concept) or "as_needed" in said
+    return frozenset(context.union(*map(terms.drugs.context, filter(None, texts))))
 
 
 def course_length(dosages: tuple[Dosage, ...]) -> float:
