@@ -29,7 +29,7 @@ def surgery_minutes(moment: Moment) -> Input:
     timed = [(record, record.minutes) for record in operation.records if record.minutes]
     for record, minutes in timed:
         if record.is_procedure and record.state == "done" and record.end <= moment.visible:
-            return replace(known(minutes, [record], "as performed"), as_of=NEVER)
+            return replace(known(minutes, [record], "as performed"), as_of=record.end)
     for record, minutes in timed:
         if not record.is_procedure or record.state == "planned":
             return known(minutes, [record], "as booked")
