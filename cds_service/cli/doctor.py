@@ -12,20 +12,25 @@ import msgspec
 from sqlalchemy import Engine
 
 from cds_service import config
+from cds_service.advice.interview import Interview
 from cds_service.assess import Assessor
 from cds_service.cli.report import printable
-from cds_service.config import Client, Config
+from cds_service.config import App, Client, Config
 from cds_service.errors import BadInput
+from cds_service.features.registry import FEATURES
 from cds_service.fhir.parts import NOT_JSON
 from cds_service.fhir.resources import TYPE_NAMES
 from cds_service.hooks.keys import Keys
+from cds_service.hooks.links import launch_url
 from cds_service.sources.addresses import why_unsafe
 from cds_service.sources.search import OPTIONAL_TYPES
 from cds_service.sources.server import Unreadable, download
+from cds_service.sources.smart import AuthServer
 from cds_service.store.engines import Unavailable, check_folder, engine_of, file_of, name_of
 from cds_service.store.migrate import trial
 from cds_service.store.schema import REVISION
 from cds_service.versions import versions_of
+from cds_service.web.app.launch import redirect_uri, scope_of
 
 _SERVER_SECONDS = 15
 _LOW_SPACE = 2**30
@@ -93,6 +98,8 @@ def _tables(settings: Config) -> Iterator[Finding]:
     try:
         assessor = Assessor(settings)
         assessor.terms.load_all()
+        if any(client.app for client in settings.clients):
+            Interview(assessor.terms)
     except BadInput as error:
         yield Finding("FAIL", str(error), "mend that file, or the setting that names it")
         return
@@ -159,6 +166,34 @@ def _client(client: Client, settings: Config) -> Iterator[Finding]:
         yield Finding("warn", text, "add the `fhirServer` that it sends to fhir_servers")
     for base in client.fhir_servers:
         yield from _fhir_server(base.rstrip("/"), settings.deadline_seconds)
+    if client.app:
+        yield from _app(client, client.app, settings)
+
+
+def _app(client: Client, app: App, settings: Config) -> Iterator[Finding]:
+    yield Finding("ok", f"the app's launch URL is {launch_url(settings, client)}")
+    yield Finding("ok", f"the app's redirect URI is {redirect_uri(settings)}")
+    try:
+        app.secret()
+    except BadInput as error:
+        yield Finding("FAIL", str(error), "set it, or take secret_env out for a public client")
+    for base in client.fhir_servers:
+        deadline = time.monotonic() + _SERVER_SECONDS
+        try:
+            found = AuthServer(base.rstrip("/"), settings.plain_http_hosts, deadline).discover()
+        except Unreadable as error:
+            fix = "have SMART App Launch switched on there, or take [clients.app] out"
+            yield Finding("FAIL", f"the app cannot sign in at {base}: {error}", fix)
+        else:
+            scope = scope_of(app, found)
+            yield Finding("ok", f"the app asks {found.authorization_endpoint} for: {scope}")
+    longest = max(settings.windows.get(name, feature.window) for name, feature in FEATURES.items())
+    if settings.retention_days < longest:
+        text = (
+            f"answers are deleted after {settings.retention_days:g} days, though some hold for "
+            f"{longest:g}; a copy in the EHR of one that was taken back may then count again"
+        )
+        yield Finding("warn", text, f"set retention_days to {longest:g} or more")
 
 
 def _fhir_server(base: str, deadline_seconds: float) -> Iterator[Finding]:

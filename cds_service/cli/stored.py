@@ -14,6 +14,7 @@ from cds_service.cli.report import printable
 from cds_service.errors import BadInput
 from cds_service.fhir.dates import ALWAYS, NEVER, Calendar
 from cds_service.store import audit, copying
+from cds_service.store.answers import history_of
 from cds_service.store.migrate import current
 from cds_service.store.usage import Topic, usage
 
@@ -90,7 +91,18 @@ def _row(name: str, *cells: object) -> str:
 def explain(uuid: str | None, patient: str | None, config_file: Path | None) -> None:
     if bool(uuid) == bool(patient):
         raise BadInput("give either a card's uuid or --patient ID")
-    found = audit.find(current(config.load(config_file).store), uuid, patient)
+    engine = current(config.load(config_file).store)
+    found = audit.find(engine, uuid, patient)
+    histories = history_of(engine, patient or (found[0]["patient"] if found else ""))
+    unplaced = dict(histories)
+    for entry in found:
+        for key, history in histories.items():
+            # A hook call may name no server.
+            if entry["client"] == key.client and entry["server"] in ("", key.server):
+                entry |= history
+                unplaced.pop(key, None)
+    if patient:
+        found += [key._asdict() | history for key, history in unplaced.items()]
     if not found:
         raise BadInput(f"the audit holds nothing for {uuid or patient!r}")
     click.echo(json.dumps(found, indent=2))

@@ -25,13 +25,17 @@ class Links:
         self._models = f"{(config.public_url or '').rstrip('/')}/models/"
         self._launches = {c.name: launch_url(config, c) for c in config.clients if c.app}
 
-    def of(self, card: Card, app_client: str | None) -> list[Link]:
+    def of(self, card: Card, app_client: str | None, is_answered: bool) -> list[Link]:
         links = []
         result = card.extension.get(EXTENSION)
         if card.topic == "deliriumRisk" and app_client:
             asks = result and result["band"] == "undetermined" and result.get("ask")
             label = "Answer the open questions" if asks else "See the reasons and the plan"
             links.append(Link(label, self._launches[app_client], "smart", card.uuid))
+        # A saved answer may be the cause, and this is then the only way back to it.
+        elif card.topic == "deliriumPresent" and app_client and is_answered:
+            url = self._launches[app_client]
+            links.append(Link("See the saved answers", url, "smart", card.uuid))
         if result:
             links.append(Link("About this model", self._models + quote(result["id"]), "absolute"))
         return links

@@ -91,7 +91,7 @@ class Service:
         audit_id = new_id()
         for number, card in enumerate(shown, 1):
             card.uuid = part_id(audit_id, number)
-            card.links = self._links.of(card, app_key.client if app_key else None)
+            card.links = self._links.of(card, app_key.client if app_key else None, bool(answers))
             for place, suggestion in enumerate(card.suggestions, 1):
                 suggestion.uuid = part_id(audit_id, number, place)
             if app_key and signing and card.topic == "deliriumRisk":

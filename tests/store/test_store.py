@@ -14,8 +14,8 @@ from sqlalchemy import func, select
 
 from cds_service.cli import main
 from cds_service.fhir.dates import DAY
-from cds_service.store.engines import engine_of
-from cds_service.store.migrate import MIGRATIONS, migrate
+from cds_service.store.engines import engine_of, transaction
+from cds_service.store.migrate import MIGRATIONS, migrate, upgrade
 from cds_service.store.retention import purge
 from cds_service.store.schema import REVISION, metadata
 from tests.support import charts as c
@@ -212,3 +212,23 @@ def test_a_damaged_backup_restores_nothing(store, run, tmp_path, damage):
     backup.write_bytes(damage(backup.read_bytes()))
     assert "backup.db" in run("store", "restore", backup, status=2)
     assert "there is no store here" in run("report", status=2)
+
+
+@pytest.mark.parametrize("through_a_backup", [False, True])
+def test_the_first_format_opens_whole(store, run, tmp_path, through_a_backup):
+    (folder := tmp_path / "source").mkdir()
+    source = Ehr(folder)
+    source.feedback(decision(card := source.view(*CHART)["deliriumRisk"]))
+    held = rows(source.service.config.store)
+    with transaction(engine_of(store), writing=True) as connection:
+        upgrade(connection, "0001")
+        for name in ("assessments", "feedback", "used_tokens"):
+            connection.execute(metadata.tables[name].insert(), [r._asdict() for r in held[name]])
+    if through_a_backup:
+        backup = tmp_path / "old.db"
+        assert "answers" not in run("store", "backup", backup)
+        run("store", "restore", backup, store=(store := f"sqlite:///{tmp_path}/new.db"))
+    (entry,) = json.loads(run("explain", card["uuid"], store=store))
+    assert entry["cards"] == [card]
+    assert rows(store) == held
+    assert Ehr(tmp_path, store=store).view(*CHART) == {}

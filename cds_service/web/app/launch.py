@@ -14,7 +14,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from cds_service.config import App, Client
+from cds_service.config import App, Client, Config
+from cds_service.fhir.resources import RECORD_TYPES
 from cds_service.hooks.keys import ALGORITHMS
 from cds_service.hooks.links import clients_with_app
 from cds_service.hooks.service import Service
@@ -48,16 +49,20 @@ class Ticket(NamedTuple):
         return _base64(hmac.digest(self.seed.encode(), message, "sha256"))
 
 
-def scope_of(app: App, endpoints: Endpoints, types: list[str]) -> str:
+def redirect_uri(config: Config) -> str:
+    return f"{(config.public_url or '').rstrip('/')}/app/callback"
+
+
+def scope_of(app: App, endpoints: Endpoints) -> str:
     version = app.scopes or ("v2" if "permission-v2" in endpoints.capabilities else "v1")
-    read = ["Patient", *types, "Medication"]
+    read = ["Patient", *(kind.__name__ for kind in RECORD_TYPES), "Medication"]
     return scopes_for(read, WRITTEN_TYPES if app.write else (), version)
 
 
 class Launcher:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._redirect_uri = f"{(service.config.public_url or '').rstrip('/')}/app/callback"
+        self._redirect_uri = redirect_uri(service.config)
         self._endpoints: dict[str, tuple[float, Endpoints]] = {}
 
     def registration(self, iss: str, client_id: str) -> tuple[Client, App, str]:
@@ -86,7 +91,7 @@ class Launcher:
             "client_id": app.client_id,
             "redirect_uri": self._redirect_uri,
             "launch": launch,
-            "scope": self._scope(app, endpoints),
+            "scope": scope_of(app, endpoints),
             "aud": iss,
             "state": ticket.derive("state"),
             "nonce": ticket.derive("nonce"),
@@ -123,7 +128,7 @@ class Launcher:
             raise Problem(403, "The EHR named no patient", "Open a patient's chart first.")
         key = PatientKey(client.name, server.base, tokens.patient or "")
         user = _practitioner(claims, server.base)
-        scope = self._scope(app, endpoints) if tokens.scope is None else tokens.scope
+        scope = scope_of(app, endpoints) if tokens.scope is None else tokens.scope
         orders = self._drafts(key, user, tokens)
         name = self._name(key, user, tokens, claims)
         return Session.begin(
@@ -144,9 +149,6 @@ class Launcher:
             raise Problem(502, "The EHR's sign-in could not be reached", advice) from None
         self._endpoints[server.base] = time.monotonic() + _ENDPOINTS_KEPT_SECONDS, found
         return found
-
-    def _scope(self, app: App, endpoints: Endpoints) -> str:
-        return scope_of(app, endpoints, [query.type for query in self._service.assessor.queries])
 
     def _drafts(self, key: PatientKey, user: str, tokens: Tokens) -> str:
         context = tokens.app_context

@@ -147,7 +147,7 @@ class Screen:
             for name, share in result.contributions.items()
             if self.rows[name].value and abs(share) >= _VISIBLE
         ]
-        longest = max([1, *(abs(share) for share, _ in shares)])
+        longest = max([0.5, *(abs(share) for share, _ in shares)])
         shares.sort(key=lambda pair: -pair[0])
         return [Bar(row, share > 0, math.ceil(100 * abs(share) / longest)) for share, row in shares]
 
@@ -226,7 +226,7 @@ class Screen:
             return f"{row.question.label} {row.value.replace('Yes', 'yes').replace('No', 'no')}"
 
         answered = [row for row in rows if row.answer and row.value and not row.warning]
-        unknown = [row for row in self.groups[0][1] if not row.value]
+        unknown = [row for row in self.groups[0][1] if self.lead and not row.value]
         model = self.lead.model if self.lead and verdict.result else None
         lines = [
             f"{verdict.headline}.",

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from cds_service.advice.text import sentence
 from cds_service.assess import Assessment, Assessor
 from cds_service.chart.records import Records, by_key
 from cds_service.fhir.datatypes import Concept
@@ -149,7 +150,7 @@ def _sources(
     def add(source: str, name: str, *times: float) -> None:
         if source in wanted:
             when = next(filter(math.isfinite, times), None)
-            found[source] = name[:100], "" if when is None else day_of(calendar, when)
+            found[source] = sentence(name[:100]), "" if when is None else day_of(calendar, when)
 
     for diagnosis in chain(*chart.diagnoses.values()):
         name = names.get(diagnosis.source) or diagnosis.concept.replace("_", " ")

@@ -17,6 +17,8 @@ function say(messages) {
     Object.assign(document.createElement("p"), { className: `notice ${tone}`, textContent: text }),
   );
   byId("messages").replaceChildren(...notices);
+  byId("announce").textContent = messages.map(([, text]) => text).join(" ");
+  document.documentElement.style.setProperty("--bar", `${byId("bar").offsetHeight}px`);
 }
 
 function stop(text, canRetry = false) {
@@ -78,7 +80,7 @@ async function send(action) {
   say(reply.messages);
   const errors = [...screen.querySelectorAll(".error")].map((it) => it.textContent);
   const news = errors.length ? errors : [`${byId("headline").textContent}.`, byId("status").textContent];
-  byId("announce").textContent = news.join(" ");
+  if (!reply.messages.length) byId("announce").textContent = news.join(" ");
 }
 
 function fail(error, isKept) {
@@ -138,9 +140,9 @@ function copy() {
 }
 
 async function end() {
-  if (Object.keys(form.typed).length && byId("end").textContent === "Close") {
-    byId("end").textContent = "Close without saving";
-    return say([["warn", "Some changes are not saved. Save them, or close without saving."]]);
+  if (Object.keys(form.typed).length && byId("end").textContent === "End session") {
+    byId("end").textContent = "End without saving";
+    return say([["warn", "Some changes are not saved. Save them, or end without saving."]]);
   }
   await call(session, "end", {}).catch(() => {});
   signOut();
@@ -154,7 +156,10 @@ const BUTTONS = {
   end,
   print: () => window.print(),
   retry: () => act("view"),
-  "close-handout": () => showHandout(""),
+  "close-handout": () => {
+    showHandout("");
+    act("view");
+  },
 };
 
 document.addEventListener("click", ({ target }) => {
@@ -162,7 +167,7 @@ document.addEventListener("click", ({ target }) => {
   if (!button) return;
   // Safari does not focus a button that is clicked.
   button.focus({ preventScroll: true });
-  gather();
+  if (button.id !== "copy") gather();
   if (BUTTONS[button.id]) BUTTONS[button.id]();
   else if (button.dataset.do) act(button.dataset.do);
   else if (button.dataset.edit) edit(button.dataset.edit);
