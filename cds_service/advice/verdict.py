@@ -1,6 +1,7 @@
 """What the app may say of the risk. It follows the card, so it never says more than that does."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from cds_service.advice.advisor import cards_for
 from cds_service.advice.cards import Card
@@ -29,17 +30,17 @@ class Verdict:
     def is_delirious(self) -> bool:
         return self.card is not None and self.card.topic == "deliriumPresent"
 
-    @property
+    @cached_property
     def result(self) -> Result | None:
         """The leading model's, if the card's summary gives its percentages."""
         predictions = self.situation.predictions
         return predictions[0].result if predictions and "%" in self.headline else None
 
-    @property
+    @cached_property
     def grave(self) -> list[str]:
         return self.situation.factors.leading_to("high_bundle")
 
-    @property
+    @cached_property
     def unseen(self) -> list[str]:
         """The grave factors that the leading model has no input for."""
         factors, predictions = self.situation.factors, self.situation.predictions

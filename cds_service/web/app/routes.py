@@ -21,6 +21,7 @@ from cds_service.hooks.slots import Slots
 from cds_service.store.answers import answers_of
 from cds_service.store.engines import Unavailable
 from cds_service.web.app import saving
+from cds_service.web.app.controls import control
 from cds_service.web.app.launch import Launcher, Ticket
 from cds_service.web.app.saving import Message
 from cds_service.web.app.screen import SCALE, Screen
@@ -171,7 +172,7 @@ def _reply(action: str, session: Session, interview: Interview, form: Form) -> R
     screen = Screen(sheet, interview, form.shown)
     if action == "write":
         said.append(saving.write_back(screen))
-    values: dict[str, object] = {"scale": SCALE, "editing": form.editing}
+    values: dict[str, object] = {"scale": SCALE, "control": control, "editing": form.editing}
     if action == "handout":
         today = day_of(screen.calendar, screen.moment.at)
         values = {"sections": interview.handout.of(screen.verdict), "today": today}
@@ -180,7 +181,7 @@ def _reply(action: str, session: Session, interview: Interview, form: Form) -> R
         "html": render_template(template, screen=screen, **values),
         "typed": sheet.typed,
         "operation": snapshot.operation,
-        "shown": [row.name for row in screen.questions],
+        "shown": screen.asked,
         "messages": said,
     }
     return json_reply(msgspec.json.encode(reply))

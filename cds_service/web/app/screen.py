@@ -82,7 +82,7 @@ class Screen:
         ]
 
     @cached_property
-    def questions(self) -> list[Row]:
+    def asked(self) -> list[str]:
         """The most useful first. One that has been answered keeps its place on the page."""
         result = self.lead.result if self.lead else None
         touched = {*self.sheet.current, *self.sheet.typed}
@@ -90,7 +90,7 @@ class Screen:
         names = [name for name in (result.ask if result else ()) if name not in kept.values()]
         for place, name in kept.items():
             names.insert(place, name)
-        return [self.rows[name] for name in names]
+        return names
 
     @property
     def is_open(self) -> bool:

@@ -5,6 +5,7 @@ import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import pytest
 from click.testing import CliRunner
@@ -130,6 +131,21 @@ def test_an_impossible_value_is_named_beside_its_field(visit_of, typed):
     assert visit.text("error-surgery_minutes") == "Enter a number from 1 to 960 min."
     assert visit.form["typed"] == {"surgery_minutes": typed, "asa_class": "3"}
     assert visit.text("row-asa_class").startswith("ASA class 3")
+
+
+def test_any_answers_in_any_order_give_a_page(visit_of):
+    random = Random(1)
+    visit = visit_of(routine(c.drug(c.LORAZEPAM)))
+    headlines = set()
+    for _ in range(200):
+        name = random.choice([*visit.form["shown"], *FEATURES, *["delirium_now", "age_months"] * 3])
+        visit.form["editing"] = name
+        visit.do("view", **{name: random.choice(["0", "1", "3", "85", CANNOT_ASSESS])})
+        headlines.add(visit.text("headline").split()[0])
+        if random.random() < 0.1:
+            assert "What is delirium?" in visit.post("handout").text
+            visit.form["typed"] = {}
+    assert headlines >= {"Possible", "High", "Delirium", "No"}
 
 
 def test_saving_keeps_the_possible_answers(clinic):
@@ -271,7 +287,7 @@ def test_the_handout_is_tailored(visit_of):
 
 def test_a_model_with_other_inputs_needs_no_change_to_the_app(open_clinic, tmp_path):
     model = json.loads((MAPPINGS.parent / "cds_service/models/surge-ahead.json").read_text())
-    unknown = {"mean": 3.8, "sd": 0.5, "lowest": 1, "highest": 6, "step": 0.5}
+    unknown = {"mean": 3.8, "sd": 0.5, "lowest": 1, "highest": 6, "step": 0.1}
     term = {"input": "albumin", "weight": -2, "mean": 3.8, "default": 3.8, "unknown": unknown}
     age = {"input": "age_years", "weight": 0.05, "mean": 75, "default": 75}
     age["unknown"] = {"mean": 75, "sd": 5, "lowest": 70, "highest": 100}

@@ -170,7 +170,7 @@ document.addEventListener("click", ({ target }) => {
   if (button.id !== "copy") gather();
   if (BUTTONS[button.id]) BUTTONS[button.id]();
   else if (button.dataset.do) act(button.dataset.do);
-  else if (button.dataset.edit) edit(button.dataset.edit);
+  else if ("edit" in button.dataset) edit(button.id.replace("edit-", ""));
   else choose(button);
 });
 
