@@ -6,6 +6,7 @@ while the user has overridden every one of them, so anything new brings it back.
 
 from collections.abc import Collection
 
+from cds_service.advice.cards import Card
 from cds_service.advice.drugs import culprits
 from cds_service.advice.situation import Situation
 from cds_service.features.cognition import SCREENS, current_delirium
@@ -20,15 +21,19 @@ def is_quiet(points: Collection[str], overridden: set[str]) -> bool:
     return bool(points) and overridden.issuperset(points)
 
 
-def points_of(topic: str, situation: Situation) -> list[str]:
-    """None for a card that is never quieted."""
-    if topic == "deliriumParkinsonism":
-        return []
-    grounds = ["", *_grounds(situation)]
-    return [f"{topic}|{it}|{ground}" for it in _subjects(topic, situation) for ground in grounds]
+def points_of(cards: list[Card], situation: Situation) -> dict[str, list[str]]:
+    """By topic."""
+    grounds = ["", *_grounds(situation)] if cards else []
+    return {
+        topic: [f"{topic}|{it}|{why}" for it in _subjects(topic, situation) for why in grounds]
+        for topic in [card.topic for card in cards]
+    }
 
 
 def _subjects(topic: str, situation: Situation) -> list[str]:
+    if topic == "deliriumParkinsonism":
+        # With no points, it is never quiet.
+        return []
     if topic == "deliriumDrug":
         return culprits(situation)
     operation = situation.moment.operation

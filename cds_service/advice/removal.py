@@ -1,7 +1,7 @@
 """When it is safe to offer to remove a draft. Stopping a regular sedative can cause seizures."""
 
 from cds_service.advice.situation import DrugRule, Situation
-from cds_service.chart.drugs import Drug
+from cds_service.chart.drugs import FINISHED, Drug
 from cds_service.features.moment import Moment
 from cds_service.features.registry import DRUGS
 from cds_service.fhir.dates import DAY, NEVER
@@ -61,7 +61,7 @@ def _is_new(moment: Moment, rule: DrugRule) -> bool:
 
 
 def _may_be_recent_use(moment: Moment, drug: Drug, rule: DrugRule) -> bool:
-    if drug.state in ("stopped", "completed"):
+    if drug.state in FINISHED:
         # It may have been taken until its record last changed, whatever its end date says.
         dates = [date for date in (drug.end, drug.updated) if date < NEVER]
         if dates and max(dates) < moment.at - RECENT_USE:

@@ -30,11 +30,10 @@ def recorded_at(condition: Condition, calendar: Calendar, period_of: PeriodOfEnc
 def diagnoses_of(
     condition: Condition,
     findings: tuple[Finding, ...],
-    recorded: float,
     calendar: Calendar,
     period_of: PeriodOfEncounter,
 ) -> list[Diagnosis]:
-    onset = _onset(condition)
+    onset, recorded = _onset(condition), recorded_at(condition, calendar, period_of)
     # The day on which a past event was written down does not date the event.
     undatable = condition.onset_string or condition.onset_age
     diagnosed = recorded if recorded > ALWAYS else calendar.start(_stay(condition, period_of).start)

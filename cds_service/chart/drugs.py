@@ -15,6 +15,7 @@ LONG_TERM = 28 * DAY
 DrugState = Literal["draft", "active", "intended", "completed", "stopped"]
 Taken = MedicationRequest | MedicationStatement
 
+FINISHED = "completed", "stopped"
 _VOID = {"entered-in-error", "cancelled", "not-taken"}
 _STATES: dict[str | None, DrugState] = {
     "draft": "draft",
@@ -25,21 +26,39 @@ _STATES: dict[str | None, DrugState] = {
 
 
 class Drug(Struct, gc=False, eq=False):
-    """A fact whose dates are read at once, and the rest on demand: most orders are long over."""
+    """A fact whose state and end are read at once, and the rest on demand: most are long over."""
 
-    recorded: float
     state: DrugState
-    start: float
     end: float
-    # When the record last changed; from then on its status is known to hold.
-    updated: float
     # From a MedicationStatement: what the patient is said to take.
     reported: bool
+    _written: str | None
+    _periods: list[Period]
     _supply: float
     _record: Taken
     _dosages: tuple[Dosage, ...]
     _uses: UseReader
+    _calendar: Calendar
     _product: Product | None = None
+    _recorded: float | None = None
+
+    @property
+    def recorded(self) -> float:
+        if self._recorded is None:
+            self._recorded = self._calendar.start(self._written)
+        return self._recorded
+
+    @property
+    def start(self) -> float:
+        if not self._periods:
+            return self.recorded
+        return min([self._calendar.start(period.start, self.recorded) for period in self._periods])
+
+    @property
+    def updated(self) -> float:
+        """When the record last changed; from then on its status is known to hold."""
+        meta = self._record.meta
+        return self._calendar.start(meta.last_updated, NEVER) if meta else NEVER
 
     @property
     def product(self) -> Product:
@@ -80,6 +99,11 @@ class Drug(Struct, gc=False, eq=False):
         return category is not None and "inpatient" in codes_of(category)
 
     @property
+    def encounter(self) -> str:
+        during = getattr(self._record, "encounter", None)
+        return during.key if during else ""
+
+    @property
     def urgent(self) -> bool:
         return getattr(self._record, "priority", None) in URGENT
 
@@ -105,26 +129,21 @@ def drug_of(record: Taken, uses: UseReader, calendar: Calendar) -> Drug | None:
     else:
         period = record.effective_period or Period(record.effective_date_time)
         dosages, written, reported = record.dosage, record.date_asserted or period.start, True
-    recorded = calendar.start(written)
-    start, end = _span(dosages, period, recorded, calendar)
-    # An active order may be renewed, so only a finished one ends with its supply.
-    if end == NEVER and state in ("completed", "stopped") and start > ALWAYS:
-        end = start + min(supply, course_length(dosages))
-    updated = calendar.start(record.meta.last_updated, NEVER) if record.meta else NEVER
-    return Drug(recorded, state, start, end, updated, reported, supply, record, dosages, uses)
-
-
-def _span(
-    dosages: tuple[Dosage, ...], period: Period | None, recorded: float, calendar: Calendar
-) -> tuple[float, float]:
-    """By the dosage's own periods, if it has any."""
-    start, end = NEVER, ALWAYS
+    periods = []
     for dosage in dosages:
-        if dosage.timing and dosage.timing.repeat and (own := dosage.timing.repeat.bounds_period):
-            start = min(start, calendar.start(own.start, recorded))
-            end = max(end, calendar.end(own.end))
-    if start < NEVER:
-        return start, end
-    if period is None:
-        return recorded, NEVER
-    return calendar.start(period.start, recorded), calendar.end(period.end)
+        if dosage.timing and dosage.timing.repeat and dosage.timing.repeat.bounds_period:
+            periods.append(dosage.timing.repeat.bounds_period)
+    if periods:
+        end = max([calendar.end(own.end) for own in periods])
+    elif period:
+        periods, end = [period], calendar.end(period.end)
+    else:
+        end = NEVER
+    drug = Drug(state, end, reported, written, periods, supply, record, dosages, uses, calendar)
+    if state not in FINISHED:
+        # Read now, so that a bad date is noticed.
+        _ = drug.start
+    # An active order may be renewed, so only a finished one ends with its supply.
+    elif end == NEVER and (length := min(supply, course_length(dosages))) < NEVER:
+        drug.end = drug.start + length if drug.start > ALWAYS else NEVER
+    return drug

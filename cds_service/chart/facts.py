@@ -1,15 +1,18 @@
 """The facts of a chart. Times are POSIX seconds; an open end is infinite."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from cds_service.chart.drugs import Drug
 from cds_service.fhir.dates import ALWAYS, NEVER
 from cds_service.terminology.operations import Service
+
+if TYPE_CHECKING:
+    from cds_service.chart.readings import Readings
 
 Progress = Literal["planned", "under way", "done"]
 
@@ -78,12 +81,12 @@ class Chart:
     sex: str | None
     died: float
     diagnoses: dict[str, list[Diagnosis]]
-    readings: Mapping[str, list[Reading]]
+    readings: "Readings"
     drugs: list[Drug]
     interventions: list[Intervention]
     stays: list[Stay]
-    # When the first Condition or home drug was recorded; until then no list is known to be kept.
-    first_entry: float
+    # When each Condition and home drug was recorded. Before the first, no list is known to be kept.
+    entries: Callable[[], Iterator[float]]
     gaps: dict[str, str]
     signed_drugs: list[Drug]
     signed_services: list[Intervention]

@@ -1,20 +1,22 @@
 """Builds the chart from one patient's resources."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import tzinfo
-from functools import cached_property
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import TypeVar
 
 from cds_service.chart import diagnoses, interventions, readings
-from cds_service.chart.drugs import Drug, Taken, drug_of
+from cds_service.chart.drugs import FINISHED, Drug, Taken, drug_of
 from cds_service.chart.facts import Chart, Diagnosis, Intervention, Stay
 from cds_service.chart.readings import Readings
 from cds_service.chart.records import Records, by_key
 from cds_service.chart.usage import UseReader
 from cds_service.fhir.datatypes import Coding, Period
 from cds_service.fhir.dates import ALWAYS, DAY, NEVER, BadDate, Calendar, middle_day
+from cds_service.fhir.parts import is_malformed
 from cds_service.fhir.resources import (
     Appointment,
     Condition,
@@ -25,6 +27,7 @@ from cds_service.fhir.resources import (
     Procedure,
     Record,
     ServiceRequest,
+    read_quantity,
 )
 from cds_service.terminology.observations import MALFORMED, Meaning
 from cds_service.terminology.terminology import Terminology
@@ -53,6 +56,8 @@ def read_chart(
         *records.of(Appointment),
         *records.of(Procedure),
     ]
+    drugs = reader.each(records.of(MedicationRequest), reader.drug_taken)
+    drugs += reader.each(records.of(MedicationStatement), reader.drug_taken)
     return Chart(
         patient=patient.key,
         born=born,
@@ -60,14 +65,13 @@ def read_chart(
         died=Calendar(zone).start(patient.deceased_date_time, ALWAYS if dead else NEVER),
         diagnoses=_by_concept(reader.each(records.of(Condition), reader.diagnoses)),
         readings=reader.all_readings(),
-        drugs=reader.each(records.of(MedicationRequest), reader.drug_taken)
-        + reader.each(records.of(MedicationStatement), reader.drug_taken),
+        drugs=drugs,
         # A draft in the chart is not yet an order; one that is being signed is in `signing`.
         interventions=reader.each([s for s in services if s.status != "draft"], reader.services),
         stays=reader.stays,
         signed_drugs=reader.each(signing.of(MedicationRequest), reader.drug_signed, SIGNING),
         signed_services=reader.each(signing.of(ServiceRequest), reader.services, SIGNING),
-        first_entry=reader.first_entry,
+        entries=partial(reader.entries, drugs),
         gaps=reader.gaps,
     )
 
@@ -86,9 +90,7 @@ class _Reader:
         self._uses = UseReader(records.medications, terms)
         self._owns = records.owns
         self.gaps = dict(records.gaps)
-        self.first_entry = NEVER
         self.stays = self._stays(inpatient_classes)
-        self._stay_keys = {key for stay in self.stays for key in stay.keys}
 
     def each(self, records: Iterable[R], read: Callable[[R], list[T]], gap: str = "") -> list[T]:
         facts: list[T] = []
@@ -103,35 +105,33 @@ class _Reader:
         if not (condition.code and self._owns(condition)):
             return []
         findings, illegible = self._terms.diagnoses.read(condition.code)
-        recorded = diagnoses.recorded_at(condition, self._calendar, self._period_of)
-        matters = findings or illegible or recorded < self.first_entry
-        if not matters or diagnoses.is_void(condition):
+        if not (findings or illegible) or diagnoses.is_void(condition):
             return []
         if illegible:
             self.gaps.setdefault("Condition", illegible)
-        self.first_entry = min(self.first_entry, recorded)
-        if not findings:
-            return []
-        return diagnoses.diagnoses_of(
-            condition, findings, recorded, self._calendar, self._period_of
-        )
+        return diagnoses.diagnoses_of(condition, findings, self._calendar, self._period_of)
 
     def drug_taken(self, record: Taken) -> list[Drug]:
         drug = drug_of(record, self._uses, self._calendar) if self._owns(record) else None
         if drug is None or drug.state == "draft":
             return []
-        if drug.recorded < self.first_entry and not drug.inpatient:
-            # A transfer has ward orders from the first hour, and still no history.
-            during = record.encounter if isinstance(record, MedicationRequest) else None
-            if not (during and during.key in self._stay_keys):
-                self.first_entry = drug.recorded
         if drug.state == "active" and not drug.product.identity:
             self.gaps.setdefault(type(record).__name__, "an entry names no drug")
         return [drug]
 
+    def entries(self, drugs: list[Drug]) -> Iterator[float]:
+        for condition in self._records.of(Condition):
+            if condition.code and self._owns(condition) and not diagnoses.is_void(condition):
+                yield diagnoses.recorded_at(condition, self._calendar, self._period_of)
+        # A transfer has ward orders from the first hour, and still no history.
+        stays = {key for stay in self.stays for key in stay.keys}
+        for drug in drugs:
+            if not (drug.inpatient or drug.encounter in stays):
+                yield drug.recorded
+
     def drug_signed(self, record: MedicationRequest) -> list[Drug]:
         drug = drug_of(record, self._uses, self._calendar) if self._owns(record) else None
-        if drug is None or drug.state in ("stopped", "completed"):
+        if drug is None or drug.state in FINISHED:
             return []
         if not drug.product.identified:
             self.gaps.setdefault(SIGNING, "a drug could not be identified")
@@ -152,19 +152,22 @@ class _Reader:
                 return
             if meaning.measure.scale == "measured" and not meaning.stated:
                 found.put_off[meaning.measure.concept].append((observation, part, meaning))
-            elif meaning is MALFORMED:
+            elif meaning is MALFORMED or is_malformed(part.quantity_json, read_quantity):
                 self.gaps.setdefault("Observation", "an entry is malformed")
             else:
                 for one in readings.readings_of(observation, part, meaning, table.values, calendar):
                     found.read[one.concept].append(one)
 
         # Most of a chart is Observations that we do not use, so this loop is kept bare.
-        for observation in self._records.of(Observation):
-            if meaning := meaning_of(bytes(observation.code_json)):
+        observations = self._records.of(Observation)
+        meanings = map(meaning_of, map(bytes, map(attrgetter("code_json"), observations)))
+        for observation, meaning in zip(observations, meanings, strict=True):
+            if meaning:
                 add(observation, observation, meaning)
-            for part in observation.component:
-                if meaning := meaning_of(bytes(part.code_json)):
-                    add(observation, part, meaning)
+            if observation.component:
+                for part in observation.component:
+                    if meaning := meaning_of(bytes(part.code_json)):
+                        add(observation, part, meaning)
         self._note_bad_date("Observation")
         found.read["delirium_screen"] += readings.screens_from_cam_items(found.read)
         return found

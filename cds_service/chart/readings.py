@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from cds_service.chart.facts import Reading
-from cds_service.fhir.dates import DAY, Calendar
+from cds_service.fhir.dates import DAY, Calendar, iso
 from cds_service.fhir.resources import Observation
 from cds_service.terminology.observations import Meaning
 from cds_service.terminology.values import CANNOT_ASSESS, Measure, Part, Values
@@ -32,6 +32,20 @@ class Readings(Mapping[str, list[Reading]]):
             self.read[concept] += readings_of(*waiting, self._values, self._calendar)
         return self.read.get(concept, [])
 
+    def since(self, concept: str, instant: float) -> list[Reading]:
+        """At least those taken since then. Dates sort as text, so older ones need no reading."""
+        if concept not in self.put_off:
+            return self.read.get(concept, [])
+        if instant <= 2 * DAY:
+            return self[concept]
+        day = iso(instant - 2 * DAY)[:_DAY_ONLY]
+        return self.read.get(concept, []) + [
+            reading
+            for observation, part, meaning in self.put_off[concept]
+            if _taken(observation) >= day
+            for reading in readings_of(observation, part, meaning, self._values, self._calendar)
+        ]
+
     def __contains__(self, concept: object) -> bool:
         return concept in self.read or concept in self.put_off
 
@@ -46,14 +60,7 @@ def readings_of(
     observation: Observation, part: Part, meaning: Meaning, values: Values, calendar: Calendar
 ) -> list[Reading]:
     """What the Observation, or that component of it, says, if it is usable."""
-    period = observation.effective_period
-    taken = (
-        observation.effective_date_time
-        or observation.effective_instant
-        or (period and (period.end or period.start))
-        or observation.issued
-    )
-    if not taken:
+    if not (taken := _taken(observation)):
         return []
     time = calendar.start(taken)
     latest = time + DAY if len(taken) == _DAY_ONLY else time
@@ -71,6 +78,17 @@ def readings_of(
     if concept == "asa_class" and values.is_emergency_asa(measure, part):
         return [reading, replace(reading, concept=EMERGENCY)]
     return [reading]
+
+
+def _taken(observation: Observation) -> str:
+    period = observation.effective_period
+    return (
+        observation.effective_date_time
+        or observation.effective_instant
+        or (period and (period.end or period.start))
+        or observation.issued
+        or ""
+    )
 
 
 def _tells_something(meaning: Meaning, part: Part, values: Values) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache, partial
 
 from cds_service.chart.medications import describe
 from cds_service.fhir.datatypes import (
@@ -31,8 +30,9 @@ class UseReader:
     def __init__(self, medications: Mapping[str, Medication], terms: Terminology) -> None:
         self._medications = medications
         self._drugs = terms.drugs
+        self._terms = terms
         # A chart repeats each prescription many times, with only the dates changed.
-        self._context = cache(partial(_context, terms))
+        self._contexts: dict[object, frozenset[str]] = {}
 
     def product(self, record: DrugRecord, dosages: tuple[Dosage, ...]) -> Product:
         whole, parts, routes = describe(record, self._medications)
@@ -56,8 +56,10 @@ class UseReader:
         return bool(dosage.as_needed_codeable_concept) or "as_needed" in said
 
     def context(self, record: DrugRecord, dosages: tuple[Dosage, ...]) -> frozenset[str]:
-        reasons = record.reason_code, record.reason_reference
-        return self._context(dosages, record.category, *reasons, record.note)
+        said = dosages, record.category, record.reason_code, record.reason_reference, record.note
+        if (found := self._contexts.get(said)) is None:
+            found = self._contexts[said] = _context(self._terms, *said)
+        return found
 
 
 def _context(

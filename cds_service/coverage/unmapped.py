@@ -15,6 +15,7 @@ from cds_service.fhir.resources import (
     Procedure,
     ServiceRequest,
     read_concept,
+    read_quantity,
 )
 from cds_service.terminology.diagnoses import SEDATIVE_CAUTION
 from cds_service.terminology.observations import MALFORMED, Meaning
@@ -124,7 +125,7 @@ def unusable_values(
     for part, meaning in _parts(pages, terms):
         if meaning is None or values.read(meaning.measure, part, meaning.usual_unit) is not None:
             continue
-        measure, quantity = meaning.measure, part.value_quantity
+        measure, quantity = meaning.measure, read_quantity(part.quantity_json)
         if quantity and quantity.value is not None:
             unit = quantity.code or quantity.unit or meaning.usual_unit
             fits = measure.scale != "measured" or values.factor(measure.concept, unit)

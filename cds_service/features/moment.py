@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from cds_service.chart.drugs import Drug
+from cds_service.chart.drugs import FINISHED, Drug
 from cds_service.chart.facts import Chart, Diagnosis, Reading
 from cds_service.features.inputs import Input, known
 from cds_service.features.operation import Operation
@@ -80,11 +80,13 @@ class Moment:
         for kind in types:
             if why := self.chart.gaps.get(kind.__name__):
                 return f"{PARTS[kind.__name__]} could not be read whole: {why}"
-        if self.chart.first_entry > self.history_until and not {Condition, *DRUGS}.isdisjoint(
-            types
-        ):
+        if not (self._has_lists or {Condition, *DRUGS}.isdisjoint(types)):
             return "the chart holds no diagnosis and no home drug at all"
         return ""
+
+    @cached_property
+    def _has_lists(self) -> bool:
+        return any(recorded <= self.history_until for recorded in self.chart.entries())
 
     def diagnoses(self, *concepts: str) -> list[Diagnosis]:
         found = [d for concept in concepts for d in self.chart.diagnoses.get(concept, ())]
@@ -97,7 +99,7 @@ class Moment:
         return [
             reading
             for concept in concepts
-            for reading in self.chart.readings.get(concept, ())
+            for reading in self.chart.readings.since(concept, since)
             if reading.latest >= since
             and max(reading.recorded, reading.time)
             <= (self.answers_until if reading.stated else self.visible)
@@ -116,8 +118,14 @@ class Moment:
     @cached_property
     def possible_drugs(self) -> list[Drug]:
         """Those that are current, or may be."""
-        drugs = [drug for drug in self.recorded_drugs if self.is_current(drug) is not False]
-        return [drug for drug in drugs if drug.product is not NO_DRUG]
+        return [
+            drug
+            for drug in self.chart.drugs
+            if drug.end >= self.at
+            and self.is_current(drug) is not False
+            and drug.recorded <= self.known_until(drug)
+            and drug.product is not NO_DRUG
+        ]
 
     def drugs_of_class(self, name: str) -> list[Drug]:
         """Of the possible ones."""
@@ -134,7 +142,7 @@ class Moment:
         """Whether it is taken or still to be taken; None if the record cannot tell."""
         if drug.end < self.at:
             return False
-        if drug.state not in ("completed", "stopped"):
+        if drug.state not in FINISHED:
             return True
         if self.is_past and drug.updated > self.at:
             return True if drug.end < NEVER else None

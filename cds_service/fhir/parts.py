@@ -32,6 +32,10 @@ def part_reader(kind: type[T], name: str) -> Callable[[Json], T | None]:
     return read
 
 
+def is_malformed(text: Json, read: Callable[[Json], object]) -> bool:
+    return bytes(text) not in (b"", b"null") and read(text) is None
+
+
 def mended(value: Any, name: str = "") -> Any:
     """Without the nulls that some write for empty fields, and with a lone item as a list."""
     if isinstance(value, list):

@@ -22,6 +22,7 @@ from cds_service.fhir.parts import ABSENT, part_reader
 NO_ID = "(no id)"
 
 read_concept = part_reader(Concept, "code")
+read_quantity = part_reader(Quantity, "valueQuantity")
 
 
 class Resource(Struct, tag=True, tag_field="resourceType", rename="camel", gc=False):
@@ -89,7 +90,7 @@ class Condition(Record):
 
 class Component(Element, frozen=True):
     code_json: Raw = field(default=ABSENT, name="code")
-    value_quantity: Quantity | None = None
+    quantity_json: Raw = field(default=ABSENT, name="valueQuantity")
     value_codeable_concept: Concept | None = None
     value_string: str | float | None = None
     value_integer: float | str | None = None
@@ -102,7 +103,7 @@ class Observation(Record):
     code_json: Raw = field(default=ABSENT, name="code")
     effective_date_time: str | None = None
     issued: str | None = None
-    value_quantity: Quantity | None = None
+    quantity_json: Raw = field(default=ABSENT, name="valueQuantity")
     value_codeable_concept: Concept | None = None
     value_string: str | float | None = None
     value_integer: float | str | None = None

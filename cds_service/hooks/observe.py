@@ -1,6 +1,5 @@
 """Gives each request an id, a line in the log and its place in the metrics."""
 
-import logging
 import random
 import time
 from collections.abc import Iterable
@@ -10,8 +9,6 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from cds_service.hooks import logs
 from cds_service.hooks.body import discarding_rest
 from cds_service.hooks.metrics import Metrics
-
-log = logging.getLogger(__name__)
 
 # In the environ. The route is logged and never the path, which anyone can fill with anything.
 BEGAN, CLIENT, ROUTE = "delirium_cds.began", "delirium_cds.client", "delirium_cds.route"
@@ -33,8 +30,8 @@ def observed(app: WSGIApplication, metrics: Metrics) -> WSGIApplication:
         metrics.requests.labels(route, status).inc()
         metrics.seconds[route].observe(seconds)
         if route != "probe":
-            fields = {"route": route, "status": status, "ms": round(seconds * 1000, 1)}
-            log.info("request", extra={"fields": fields | {"client": environ.get(CLIENT)}})
+            ms = round(seconds * 1000, 1)
+            logs.log_request(route=route, status=status, ms=ms, client=environ.get(CLIENT))
         return discarding_rest(environ, body) if status >= 400 else body
 
     return observe

@@ -84,9 +84,7 @@ class Service:
         assessment = assess_answered(self.assessor, records, answers or (), signing)
         for part in assessment.moment.chart.gaps:
             self.metrics.unread.labels(part).inc()
-        points = {
-            card.topic: points_of(card.topic, assessment.situation) for card in assessment.cards
-        }
+        points = points_of(assessment.cards, assessment.situation)
         shown = self._not_quieted(assessment.cards, points, key, call.user_id)
         audit_id = new_id()
         for number, card in enumerate(shown, 1):

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from cds_service.fhir.datatypes import Concept
+from cds_service.fhir.parts import is_malformed
 from cds_service.fhir.resources import read_concept
 from cds_service.terminology.reader import Vocabulary, remembered
 from cds_service.terminology.site import IGNORE
@@ -57,7 +58,7 @@ class Observations:
     def _meaning(self, code_json: bytes) -> Meaning | None:
         if concept := read_concept(code_json):
             return self._meaning_of(concept)
-        return None if code_json in (b"", b"null") else MALFORMED
+        return MALFORMED if is_malformed(code_json, read_concept) else None
 
     def _meaning_of(self, concept: Concept) -> Meaning | None:
         site, codes = self._vocabulary.site, self._vocabulary.systems.codes(concept)

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from cds_service.fhir.datatypes import Concept, codes_of
-from cds_service.fhir.resources import Component, Observation
+from cds_service.fhir.resources import Component, Observation, read_quantity
 from cds_service.terminology.reader import Vocabulary, remembered
 from cds_service.terminology.words import LONGEST_TEXT, fold, words
 
@@ -55,7 +55,7 @@ class Values:
 
     def read(self, measure: Measure, part: Part, usual_unit: str) -> float | None:
         """None for a value that is absent, impossible or in a unit that we would have to guess."""
-        quantity = part.value_quantity
+        quantity = read_quantity(part.quantity_json)
         if quantity is None or quantity.value is None:
             answer = self.answer(measure, part)
             return None if answer is None else self.of_text(measure, answer, usual_unit)

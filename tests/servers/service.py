@@ -119,9 +119,10 @@ def hook_for(signing):
 
 
 def checked(response):
-    """The cards, held to the rules of CDS Hooks, less the uuids that differ in every call."""
+    """The cards, held to the rules of CDS Hooks, less the uuids and links that only a hook call has."""
     check_response(response)
     for card in response["cards"]:
+        card.pop("links", None)
         for part in (card, *card.get("suggestions", ())):
             del part["uuid"]
     return response["cards"]
