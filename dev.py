@@ -65,7 +65,7 @@ def main() -> None:
         lock = BIN / "uv", "pip", "compile", "--quiet", "--universal", "--generate-hashes"
         lock += "--python-version=3.11", "--custom-compile-command=python dev.py lock", *options
         run(*lock, "pyproject.toml", "--output-file=requirements.lock")
-        dev = "--group=dev", "--constraint=requirements.lock"
+        dev = "--group=dev", "--all-extras", "--constraint=requirements.lock"
         run(*lock, "pyproject.toml", *dev, "--output-file=requirements-dev.lock")
 
 
