@@ -119,7 +119,7 @@ def hook_for(signing):
 
 
 def checked(response):
-    """The cards, held to the rules of CDS Hooks, less the uuids and links that only a hook call has."""
+    """The cards, held to the CDS Hooks rules, less the uuids and links of a hook call."""
     check_response(response)
     for card in response["cards"]:
         card.pop("links", None)
