@@ -104,12 +104,19 @@ def read_table(
         raise BadInput(f"{path}, line {above + 1 + rows.line_num}: {error}") from None
 
 
+def headings(path: Path, columns: Sequence[str]) -> list[str]:
+    """The whole of the header row that has those columns, in lower case."""
+    return _find_header(path, read_text(path).splitlines(keepends=True), columns)[2]
+
+
 def _find_header(
     path: Path, lines: list[str], columns: Sequence[str]
 ) -> tuple[int, str, list[str]]:
     for above, line in enumerate(lines[:_HEADER_WITHIN]):
         for delimiter in ",;\t":
-            header = [cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)]
+            start = line[: csv.field_size_limit()]
+            cells = next(csv.reader([start], delimiter=delimiter, skipinitialspace=True))
+            header = [cell.strip().lower() for cell in cells]
             if set(columns) <= set(header):
                 return above, delimiter, header
     raise BadInput(f"{path}: no header row with the columns {', '.join(columns)}")

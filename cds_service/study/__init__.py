@@ -1,0 +1,1 @@
+"""Cohorts, labels, training and validation."""
