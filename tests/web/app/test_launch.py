@@ -198,7 +198,7 @@ def test_a_session_ends(open_clinic, store, monkeypatch):
     assert stored(clinic, sessions) == []
 
 
-def test_the_token_reaches_no_page_log_or_table(clinic, caplog):
+def test_the_token_reaches_no_page_log_or_table(clinic, caplog, capfd):
     caplog.set_level("INFO", "cds_service")
     tokens = set()
     clinic.ehr.intercept = lambda request: tokens.add(request.headers.get("Authorization", " "))
@@ -207,7 +207,8 @@ def test_the_token_reaches_no_page_log_or_table(clinic, caplog):
     tokens = {token.split(" ")[1] for token in tokens} - {""}
     held = repr([stored(clinic, table) for table in metadata.sorted_tables])
     log = " ".join(repr(vars(r)) for r in caplog.records if r.name.startswith("cds_service"))
-    assert len(tokens) == 2 and "'route': 'app'" in log
+    log += capfd.readouterr().err
+    assert len(tokens) == 2 and '"route":"app"' in log
     assert not any(token in session + visit.html + held + log for token in tokens)
     assert not any(text in held + log for text in (visit.secret, "Fictional", "Ramipril"))
 
