@@ -13,34 +13,52 @@ from msgspec.structs import replace
 
 from cds_service.errors import BadInput
 from cds_service.features.registry import FEATURES
-from cds_service.sources.addresses import is_web_address, why_unsafe
+from cds_service.sources.addresses import is_same, is_web_address, why_unsafe
 from cds_service.store import SQLITE
 from cds_service.terminology.systems import STANDARD, plain
 from cds_service.terminology.tables import read_text, suggestion
 
 _POSTGRESQL = "postgresql://", "postgres://", "postgresql+psycopg://"
 _NO_FILE = "", ":memory:"
+_USER = re.compile(r"(https?://\S+/)?Practitioner(Role)?/[^\s/*]+")
 _ORIGIN = re.compile(r"https?://(\*\.)?[A-Za-z0-9.-]+(:\d+)?")
 
 
-class App(Struct, frozen=True, forbid_unknown_fields=True):
-    """The clinician's app, as it is registered with one EHR."""
+class Registration(Struct, frozen=True, forbid_unknown_fields=True):
+    """Pages of ours, as they are registered with one EHR."""
 
     client_id: Annotated[str, Meta(min_length=1)]
     # The environment variable that holds a confidential client's secret.
     secret_env: str | None = None
     # The version of SMART's scopes. By default, the one that the server says it takes.
     scopes: Literal["v1", "v2"] | None = None
-    # Whether to ask for the right to write answers to the chart.
-    write: bool = True
-    # The origins that may show the app in a frame. By default, any.
+    # The origins that may show them in a frame. By default any for the app, none for the worklist.
     frame_origins: tuple[str, ...] = ()
     session_minutes: Annotated[float, Meta(gt=0, le=720)] = 60
 
     def secret(self) -> str | None:
         if self.secret_env and not os.environ.get(self.secret_env):
-            raise BadInput(f"the app's secret_env names {self.secret_env}, which is not set")
+            raise BadInput(f"secret_env names {self.secret_env}, which is not set")
         return os.environ[self.secret_env] if self.secret_env else None
+
+
+class App(Registration, frozen=True):
+    # Whether to ask for the right to write answers to the chart.
+    write: bool = True
+
+
+class Worklist(Registration, frozen=True):
+    # Who may open it, each as the `fhirUser` of their sign-in.
+    users: tuple[str, ...] = ()
+
+
+class Census(Struct, frozen=True, forbid_unknown_fields=True):
+    paths: tuple[str, ...] = ()
+    # The FHIR base at which hook calls and users know these patients.
+    server: str | None = None
+    screen_hours: Annotated[float, Meta(gt=0, le=168)] = 24
+    # This long after 05:00, a list that is not there counts as missing.
+    due_minutes: Annotated[float, Meta(ge=0, le=1080)] = 120
 
 
 class Client(Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,10 +71,19 @@ class Client(Struct, frozen=True, forbid_unknown_fields=True):
     # For an issuer that signs for many hospitals: the `tenant` that its tokens must name.
     tenant: str | None = None
     app: App | None = None
+    census: Census | None = None
+    worklist: Worklist | None = None
 
     @property
     def name(self) -> str:
         return f"{self.issuer} {self.tenant}" if self.tenant else self.issuer
+
+    @property
+    def census_server(self) -> str | None:
+        """As fhir_servers writes it; empty if no server is named, and None if it is not clear."""
+        if named := self.census and self.census.server:
+            return next((s for s in self.fhir_servers if is_same(s, named)), named).rstrip("/")
+        return None if len(self.fhir_servers) > 1 else "".join(self.fhir_servers).rstrip("/")
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
@@ -99,7 +126,10 @@ def load(path: Path | None) -> Config:
 
     config = replace(
         config,
-        clients=tuple(replace(c, jwks_file=beside(c.jwks_file)) for c in config.clients),
+        clients=tuple(
+            replace(c, jwks_file=beside(c.jwks_file), census=_located(c.census, path.parent))
+            for c in config.clients
+        ),
         store=_absolute(config.store, path.parent),
         models_dir=beside(config.models_dir),
         rxnorm=beside(config.rxnorm),
@@ -110,6 +140,10 @@ def load(path: Path | None) -> Config:
         if place and not Path(place).exists():
             raise BadInput(f"{path}: {key} {place!r} does not exist")
     return config
+
+
+def _located(census: Census | None, folder: Path) -> Census | None:
+    return census and replace(census, paths=tuple(str(folder / name) for name in census.paths))
 
 
 def _absolute(store: str, folder: Path) -> str:
@@ -152,22 +186,39 @@ def _check(config: Config) -> None:
         for url in filter(None, [*client.fhir_servers, client.jwks_url]):
             if why := why_unsafe(url, config.plain_http_hosts):
                 raise ValueError(why)
-    _check_apps(config)
+        _check_census(client)
+    _check_pages(config, "app")
+    _check_pages(config, "worklist")
 
 
-def _check_apps(config: Config) -> None:
+def _check_census(client: Client) -> None:
+    server = client.census_server
+    if server is None and (client.census or client.worklist):
+        raise ValueError(f"client {client.issuer!r}: set `server` in [clients.census]")
+    if server and not is_web_address(server):
+        raise ValueError(f"census: server {server!r} is not an http or https address")
+    if not client.worklist:
+        return
+    if server not in [base.rstrip("/") for base in client.fhir_servers]:
+        raise ValueError(f"client {client.issuer!r}: list its census's server in fhir_servers")
+    for user in client.worklist.users:
+        if not _USER.fullmatch(user):
+            raise ValueError(f"worklist: write the user {user!r} like 'Practitioner/123'")
+
+
+def _check_pages(config: Config, kind: str) -> None:
     registered = set()
     for client in config.clients:
-        if not (app := client.app):
+        if not (pages := getattr(client, kind)):
             continue
         if not client.fhir_servers:
             raise ValueError(f"client {client.issuer!r} has an app, so it needs fhir_servers")
         if config.public_url and (why := why_unsafe(config.public_url, config.plain_http_hosts)):
             raise ValueError(f"public_url: {why}")
-        for origin in app.frame_origins:
+        for origin in pages.frame_origins:
             if not _ORIGIN.fullmatch(origin):
                 raise ValueError(f"frame_origins: write {origin!r} like 'https://ehr.example.org'")
         for server in {base.rstrip("/").lower() for base in client.fhir_servers}:
-            if (server, app.client_id) in registered:
-                raise ValueError(f"clients that share {server} need different app client_ids")
-            registered.add((server, app.client_id))
+            if (server, pages.client_id) in registered:
+                raise ValueError(f"clients that share {server} need different {kind} client_ids")
+            registered.add((server, pages.client_id))

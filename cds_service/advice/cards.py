@@ -95,6 +95,7 @@ TOPICS = {
     "deliriumRisk": ("Delirium risk", _CARE),
     "deliriumDrug": ("Drug that can cause delirium", _DRUG),
     "deliriumParkinsonism": ("Dopamine blocker in parkinsonism", _DRUG),
+    "deliriumDaily": ("Delirium risk today", _CARE),
     "deliriumUnassessed": (
         "Delirium risk not assessed",
         _reasons(assessedByHand="Assessed by hand"),

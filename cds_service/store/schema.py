@@ -7,6 +7,7 @@ from sqlalchemy import (
     ColumnElement,
     Double,
     Index,
+    Integer,
     LargeBinary,
     MetaData,
     Table,
@@ -15,7 +16,7 @@ from sqlalchemy import (
 )
 
 # The newest file in migrations/versions.
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData()
 
@@ -112,6 +113,56 @@ writes = Table(
     *_texts(*PatientKey._fields, "user_id", "topic", "digest", "reference"),
     Index("writes_by_time", "at"),
     Index("writes_by_patient", "patient"),
+)
+
+# `at` is the instant that the list describes.
+census_runs = Table(
+    "census_runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _time("at"),
+    _time("began"),
+    *_texts("client", "server", "state", "model", "summary"),
+    Index("census_runs_by_time", "at"),
+)
+
+census_entries = Table(
+    "census_entries",
+    metadata,
+    # The run's id, a slash and the patient's.
+    Column("id", Text, primary_key=True),
+    _time("at"),
+    *_texts("run", "hospital", "ward"),
+    Column("overdue", Integer, nullable=False),
+    Column("priority", Double[float], nullable=False),
+    *_texts("entry"),
+    # JSON, deflated.
+    Column("findings", LargeBinary, nullable=False),
+    Index("census_entries_by_time", "at"),
+    Index("census_entries_by_priority", "run", "priority"),
+    Index("census_entries_by_ward", "run", "hospital", "ward"),
+)
+
+# "Seen by". Rows are only added: one with `seen` 0 takes that user's tick back.
+census_ticks = Table(
+    "census_ticks",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _time("at"),
+    *_texts(*PatientKey._fields, "user_id", "user_name"),
+    Column("seen", Integer, nullable=False),
+    Index("census_ticks_by_time", "at"),
+    Index("census_ticks_by_patient", "patient"),
+)
+
+# The audit of the worklist. `patients` is a JSON list of the ids that were shown.
+census_views = Table(
+    "census_views",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _time("at"),
+    *_texts("client", "server", "user_id", "user_name", "action", "run", "request_id", "patients"),
+    Index("census_views_by_time", "at"),
 )
 
 

@@ -1,4 +1,4 @@
-"""The app's sessions. The store holds neither a session's secret nor anything readable of it."""
+"""Users' sessions. The store holds neither a session's secret nor anything readable of it."""
 
 import hmac
 import os
@@ -32,11 +32,11 @@ class Contents(NamedTuple):
 
 
 class SessionRow:
-    def __init__(self, database: Database, secret: str | None = None) -> None:
-        """Without a secret, it is a new one."""
+    def __init__(self, database: Database, secret: str | None = None, kind: str = "app") -> None:
+        """Without a secret, it is a new one. A secret opens no session of another kind."""
         self.secret = secrets.token_urlsafe(32) if secret is None else secret
         self._database = database
-        self._id = hmac.digest(self.secret.encode(), b"id", "sha256").hex()
+        self._id = hmac.digest(self.secret.encode(), f"{kind} id".encode(), "sha256").hex()
         self._cipher = AESGCM(hmac.digest(self.secret.encode(), b"key", "sha256"))
 
     def create(self, access: bytes, expires: float) -> None:

@@ -1,0 +1,80 @@
+"""The card that repeats this morning's result of the daily model."""
+
+from datetime import date, datetime, time, timedelta, tzinfo
+from typing import Any
+
+from msgspec import Struct
+
+from cds_service.advice.cards import Card, card
+from cds_service.advice.risk import EXTENSION
+from cds_service.advice.situation import Situation
+from cds_service.advice.text import line, listed, percent, quoted
+from cds_service.fhir.dates import Calendar
+
+MORNING = time(5)
+
+
+class DailyRisk(Struct, omit_defaults=True, gc=False):
+    """What may be shown of the daily model's result."""
+
+    # None for a model that only ranks, and where its inputs could not be read whole.
+    probability: float | None = None
+    # Among the days that the model was fitted on, from 0 to 1.
+    rank: float | None = None
+    drivers: tuple[str, ...] = ()
+    # The site's threshold and the entry of `models`, only if the risk is above the former.
+    above: float | None = None
+    result: dict[str, Any] = {}
+
+
+def morning_on(day: date, zone: tzinfo | None) -> float:
+    return datetime.combine(day, MORNING, zone).timestamp()
+
+
+def day_of(instant: float, calendar: Calendar) -> date:
+    """A census's day runs from one morning to the next: 23 to 25 hours."""
+    day = calendar.day(instant)
+    return day if instant >= morning_on(day, calendar.zone) else day - timedelta(days=1)
+
+
+def last_morning(instant: float, calendar: Calendar) -> float:
+    return morning_on(day_of(instant, calendar), calendar.zone)
+
+
+def daily_card(situation: Situation, risk: DailyRisk, at: float) -> Card | None:
+    """`at` is the census's instant."""
+    if risk.above is None or risk.probability is None or not _still_holds(situation, at):
+        return None
+    when = situation.moment.rules.calendar.show(at)
+    lead = f"Delirium risk about {percent(risk.probability)} in the 24 hours from {when}"
+    shown = card(
+        "deliriumDaily",
+        "info",
+        [*(f"{lead}: {listed(risk.drivers[:n])}" for n in (2, 1) if risk.drivers), lead],
+        [
+            line("What raises it", map(quoted, risk.drivers)),
+            line("Risk factors", situation.factors.leading_to("at_risk", "high_bundle")),
+            line("Drugs to review", situation.risky_drugs),
+            "Screen for delirium today, and check that preventive care is in place.",
+            f"*This site's daily model: the chance of a positive screen, shown from "
+            f"{risk.above * 100:.3g}%. It knows nothing that was recorded after {when}. "
+            "What raises it need not be a cause.*",
+        ],
+    )
+    shown.extension = {EXTENSION: risk.result}
+    return shown
+
+
+def _still_holds(situation: Situation, at: float) -> bool:
+    moment = situation.moment
+    if moment.chart.died <= moment.at or moment["delirium_now"].value:
+        return False
+    stays = [stay for stay in moment.chart.stays if stay.start <= moment.at]
+    if any(stay.end >= moment.at for stay in stays):
+        # An earlier stay must have lasted until this one began: a transfer, and no readmission.
+        reached = at
+        for stay in sorted(stays, key=lambda stay: stay.start):
+            reached = max(reached, stay.end) if stay.start <= reached else reached
+        return reached >= moment.at
+    # Admissions that could not be read show no discharge, unless one is among those that could.
+    return "Encounter" in moment.chart.gaps and not any(stay.end >= at for stay in stays)
