@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
-from datetime import tzinfo
+from datetime import date, tzinfo
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import TypeVar
@@ -13,9 +12,10 @@ from cds_service.chart.drugs import FINISHED, Drug, Taken, drug_of
 from cds_service.chart.facts import Chart, Diagnosis, Intervention, Stay
 from cds_service.chart.readings import Readings
 from cds_service.chart.records import Records, by_key
+from cds_service.chart.stays import inpatient, stay_of
 from cds_service.chart.usage import UseReader
-from cds_service.fhir.datatypes import Coding, Period
-from cds_service.fhir.dates import ALWAYS, DAY, NEVER, BadDate, Calendar, middle_day
+from cds_service.fhir.datatypes import Period
+from cds_service.fhir.dates import ALWAYS, NEVER, BadDate, Calendar, middle_day
 from cds_service.fhir.parts import is_malformed
 from cds_service.fhir.resources import (
     Appointment,
@@ -24,6 +24,7 @@ from cds_service.fhir.resources import (
     MedicationRequest,
     MedicationStatement,
     Observation,
+    Patient,
     Procedure,
     Record,
     ServiceRequest,
@@ -38,8 +39,6 @@ R = TypeVar("R", bound=Record)
 
 # The name of the gap for orders being signed.
 SIGNING = "draftOrders"
-# An admission with no end, and no status that says it goes on, is taken to last this long.
-_UNCLOSED_STAY = 30 * DAY
 
 
 def read_chart(
@@ -47,9 +46,6 @@ def read_chart(
 ) -> Chart:
     reader = _Reader(records, terms, zone, inpatient_classes)
     signing, patient = records.signing, records.patient
-    born = None
-    with suppress(BadDate):
-        born = middle_day(patient.birth_date or "")
     dead = patient.deceased_boolean or patient.deceased_date_time
     services: list[interventions.Planned] = [
         *records.of(ServiceRequest),
@@ -60,7 +56,7 @@ def read_chart(
     drugs += reader.each(records.of(MedicationStatement), reader.drug_taken)
     return Chart(
         patient=patient.key,
-        born=born,
+        born=birthday(patient),
         sex=patient.gender,
         died=Calendar(zone).start(patient.deceased_date_time, ALWAYS if dead else NEVER),
         diagnoses=_by_concept(reader.each(records.of(Condition), reader.diagnoses)),
@@ -74,6 +70,13 @@ def read_chart(
         entries=partial(reader.entries, drugs),
         gaps=reader.gaps,
     )
+
+
+def birthday(patient: Patient) -> date | None:
+    try:
+        return middle_day(patient.birth_date or "")
+    except BadDate:
+        return None
 
 
 class _Reader:
@@ -90,7 +93,7 @@ class _Reader:
         self._uses = UseReader(records.medications, terms)
         self._owns = records.owns
         self.gaps = dict(records.gaps)
-        self.stays = self._stays(inpatient_classes)
+        self.stays = self.each(inpatient(records.of(Encounter), inpatient_classes), self._stay)
 
     def each(self, records: Iterable[R], read: Callable[[R], list[T]], gap: str = "") -> list[T]:
         facts: list[T] = []
@@ -172,19 +175,6 @@ class _Reader:
         found.read["delirium_screen"] += readings.screens_from_cam_items(found.read)
         return found
 
-    def _stays(self, inpatient_classes: Collection[str]) -> list[Stay]:
-        admissions = [
-            encounter
-            for encounter in self._records.of(Encounter)
-            if (setting := encounter.setting)
-            and (
-                setting.code in inpatient_classes
-                if isinstance(setting, Coding)
-                else setting == "inpatient"
-            )
-        ]
-        return self.each(admissions, self._stay)
-
     def _note_bad_date(self, part: str) -> None:
         """A record with a bad date is read as undated, and its list is not whole."""
         if self._calendar.met_bad_date:
@@ -192,19 +182,7 @@ class _Reader:
             self.gaps.setdefault(part, "a date is not valid")
 
     def _stay(self, encounter: Encounter) -> list[Stay]:
-        void = encounter.status in ("planned", "cancelled", "entered-in-error")
-        if void or not self._owns(encounter):
-            return []
-        period = encounter.period or Period()
-        start = self._calendar.start(period.start)
-        ends = {"finished": ALWAYS, "unknown": start + _UNCLOSED_STAY, None: start + _UNCLOSED_STAY}
-        return [
-            Stay(
-                encounter.keys,
-                start,
-                self._calendar.end(period.end, ends.get(encounter.status, NEVER)),
-            )
-        ]
+        return [stay_of(encounter, self._calendar)] if self._owns(encounter) else []
 
     def _period_of(self, key: str) -> Period | None:
         return encounter.period if (encounter := self._encounters.get(key)) else None

@@ -15,6 +15,8 @@ VOID = {"entered-in-error", "cancelled"}
 EMERGENCY = "emergency"
 _DAY_ONLY = len("2000-01-01")
 
+# A statement that the patient is delirious now counts as a screen.
+SCREENS = ("delirium_screen", "4at", "nu_desc", "icdsc", "delirium_now")
 CAM_ITEMS = ("cam_acute_change", "cam_inattention", "cam_disorganised", "cam_consciousness")
 
 
@@ -42,7 +44,7 @@ class Readings(Mapping[str, list[Reading]]):
         return self.read.get(concept, []) + [
             reading
             for observation, part, meaning in self.put_off[concept]
-            if _taken(observation) >= day
+            if taken_at(observation) >= day
             for reading in readings_of(observation, part, meaning, self._values, self._calendar)
         ]
 
@@ -60,7 +62,7 @@ def readings_of(
     observation: Observation, part: Part, meaning: Meaning, values: Values, calendar: Calendar
 ) -> list[Reading]:
     """What the Observation, or that component of it, says, if it is usable."""
-    if not (taken := _taken(observation)):
+    if not (taken := taken_at(observation)):
         return []
     time = calendar.start(taken)
     latest = time + DAY if len(taken) == _DAY_ONLY else time
@@ -80,7 +82,7 @@ def readings_of(
     return [reading]
 
 
-def _taken(observation: Observation) -> str:
+def taken_at(observation: Observation) -> str:
     period = observation.effective_period
     return (
         observation.effective_date_time

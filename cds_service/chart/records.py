@@ -1,12 +1,14 @@
 """One patient's resources, as a source delivers them."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from cds_service.fhir.decode import Page, R
-from cds_service.fhir.resources import Medication, Patient, Record
+from cds_service.fhir.resources import Location, Medication, Patient, Record
+
+Owned = TypeVar("Owned", bound=Record)
 
 
 @dataclass(eq=False)
@@ -19,6 +21,7 @@ class Records:
     gaps: dict[str, str] = field(default_factory=dict)
     # The orders being signed.
     signing: Page = field(default_factory=Page)
+    locations: Mapping[str, Location] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # What references to the patient end in. A record with no subject came in their search.
@@ -35,6 +38,10 @@ class Records:
     def owns(self, record: Record) -> bool:
         usual = record.subject is not None and record.subject.reference == self._reference
         return usual or record.owner in self.keys
+
+    def owned(self, records: Iterable[Owned]) -> list[Owned]:
+        usual = self._reference
+        return [r for r in records if (r.subject and r.subject.reference == usual) or self.owns(r)]
 
 
 def by_key(resources: Iterable[R]) -> dict[str, R]:

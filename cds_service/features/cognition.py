@@ -2,6 +2,7 @@
 
 from cds_service.chart.facts import Diagnosis, Fact, Reading
 from cds_service.chart.readings import CAM_ITEMS
+from cds_service.chart.readings import SCREENS as SCREENS
 from cds_service.features.diagnoses import SELDOM_ENDS, ongoing, yes_or_no
 from cds_service.features.drugs import current_of_class, drugs_unread
 from cds_service.features.inputs import Input, known, unknown
@@ -17,9 +18,6 @@ DIAGNOSIS_IS_CURRENT = 7 * DAY
 LOW = {"mmse_total": 25, "moca_total": 23, "mini_cog": 3}
 VERY_LOW = {"mmse_total": 20, "moca_total": 16, "mini_cog": 1}
 FULL_MOCA = 30
-
-# A statement that the patient is delirious now counts as a screen.
-SCREENS = ("delirium_screen", "4at", "nu_desc", "icdsc", "delirium_now")
 
 
 def totals_below(moment: Moment, limits: dict[str, int]) -> list[Reading]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from cds_service.chart.facts import Diagnosis, Fact
 from cds_service.features.drugs import current_of_class, drugs_unread
 from cds_service.features.inputs import Input, known, unknown
@@ -65,16 +67,14 @@ def hip_fracture(moment: Moment) -> Input:
     return yes_or_no(recent, moment.unread(Condition))
 
 
-@feature(*DIAGNOSES)
+@feature(*DIAGNOSES, *DRUGS)
 def neurologic_disorder(moment: Moment) -> Input:
-    concepts = (
-        "parkinson_disease",
-        "dementia",
-        "epilepsy",
-        "headache_disorder",
-        "neurologic_disorder",
-    )
-    return yes_or_no(ongoing(moment, *concepts), moment.unread(Condition))
+    concepts = "parkinson_disease", "epilepsy", "headache_disorder", "neurologic_disorder"
+    other = yes_or_no(ongoing(moment, *concepts), moment.unread(Condition))
+    if other.value:
+        return other
+    demented = moment["dementia"]
+    return other if demented.value is False else replace(demented, declined=False)
 
 
 @feature(*DIAGNOSES)

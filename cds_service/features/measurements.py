@@ -1,5 +1,7 @@
 """Age, scores and laboratory values."""
 
+from datetime import date
+
 from msgspec.structs import replace
 
 from cds_service.features.inputs import Input, known, unknown
@@ -16,13 +18,16 @@ def not_recorded(moment: Moment, what: str = "not recorded") -> Input:
     return unknown(moment.unread(Observation) or what)
 
 
+def months_of_age(born: date, today: date) -> int:
+    return (today.year - born.year) * 12 + today.month - born.month - (today.day < born.day)
+
+
 @feature()
 def age_months(moment: Moment) -> Input:
     born, today = moment.chart.born, moment.rules.calendar.day(moment.at)
     if born is None:
         return unknown("no usable date of birth")
-    months = (today.year - born.year) * 12 + today.month - born.month - (today.day < born.day)
-    if months < 0:
+    if (months := months_of_age(born, today)) < 0:
         return unknown("the date of birth is after the instant")
     return Input(months, (f"Patient/{moment.chart.patient}",))
 

@@ -12,6 +12,7 @@ AHEAD = 90 * DAY
 UNDATED = 180 * DAY
 # Records of one kind that are dated this close together are one case.
 SAME_CASE = 7 * DAY
+SAME_SITTING = DAY / 2
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,41 @@ def find_operation(chart: Chart, at: float, visible: float) -> Operation | None:
     else:
         return None
     begun = not signed and lead in recent
-    others = records if begun else planned
+    return _case_of(lead, records if begun else planned, performed, bool(signed), begun)
+
+
+def performed_cases(chart: Chart) -> list[Operation]:
+    """Every dated operation that has begun, once, oldest first."""
+    records = [r for r in chart.interventions if r.service.is_operation]
+    performed = [r for r in records if r.start > ALWAYS and _has_begun(r, NEVER)]
+    cases: list[Operation] = []
+    taken: set[str] = set()
+    # Each procedure code of one day is billed apart, so the weightiest stands for them all.
+    for lead in sorted(performed, key=lambda r: _rank(r, True), reverse=True):
+        if lead.source not in taken and not any(_same_sitting(lead, c.records[0]) for c in cases):
+            cases.append(_case_of(lead, records, performed, False, True))
+            taken.update(record.source for record in cases[-1].records)
+    return sorted(cases, key=lambda case: case.start)
+
+
+def _same_sitting(one: Intervention, other: Intervention) -> bool:
+    return abs(one.start - other.start) < SAME_SITTING
+
+
+def _case_of(
+    lead: Intervention,
+    others: list[Intervention],
+    performed: list[Intervention],
+    signing: bool,
+    begun: bool,
+) -> Operation:
     case = [lead, *sorted((r for r in others if r is not lead and _same_case(lead, r)), key=_order)]
     start = next((r.start for r in case if r.start > ALWAYS), NEVER)
     sources = {record.source for record in case}
     earlier = [
         r.start for r in performed if r.source not in sources and not _minor(r) and r.start < start
     ]
-    return Operation(tuple(case), bool(signed), start, begun, max(earlier, default=ALWAYS))
+    return Operation(tuple(case), signing, start, begun, max(earlier, default=ALWAYS))
 
 
 def _has_begun(record: Intervention, visible: float) -> bool:

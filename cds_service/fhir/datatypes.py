@@ -5,7 +5,7 @@ from msgspec import Struct
 URGENT = ("urgent", "asap", "stat")
 
 
-class Element(Struct, frozen=True, gc=False, rename="camel"):
+class Element(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
     """Frozen, so that a value can key a cache. It holds no cycles, so it is not GC-tracked."""
 
 

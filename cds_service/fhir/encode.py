@@ -6,6 +6,12 @@ import msgspec
 
 from cds_service.fhir.resources import Resource
 
+# No assessment reads these, and what is encoded is stored.
+_LEFT_OUT = {
+    "Patient": ("name", "identifier", "communication"),
+    "Encounter": ("partOf", "location", "hospitalization"),
+}
+
 
 def encode(resources: Iterable[Resource], whole: bool = True) -> bytes:
     """A Bundle, with only the fields that we read. One that is not whole gets a damaged entry."""
@@ -16,7 +22,10 @@ def encode(resources: Iterable[Resource], whole: bool = True) -> bytes:
 
 
 def _entry(resource: Resource) -> dict[str, object]:
-    fields = {"resourceType": type(resource).__name__} | _fields(resource)
+    kind = type(resource).__name__
+    fields = {"resourceType": kind} | _fields(resource)
+    for name in _LEFT_OUT.get(kind, ()):
+        fields.pop(name, None)
     url = {"fullUrl": fields.pop("fullUrl")} if "fullUrl" in fields else {}
     return url | {"resource": fields}
 

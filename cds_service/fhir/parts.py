@@ -15,6 +15,7 @@ NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 _LISTS = {"coding", "component", "contained", "dosage", "dosageInstruction", "ingredient", "note"}
 _LISTS |= {"basedOn", "identifier", "participant", "reasonReference"}
+_LISTS |= {"communication", "content", "relatesTo"}
 
 
 def part_reader(kind: type[T], name: str) -> Callable[[Json], T | None]:

@@ -25,7 +25,9 @@ read_concept = part_reader(Concept, "code")
 read_quantity = part_reader(Quantity, "valueQuantity")
 
 
-class Resource(Struct, tag=True, tag_field="resourceType", rename="camel", gc=False):
+class Resource(
+    Struct, tag=True, tag_field="resourceType", rename="camel", gc=False, omit_defaults=True
+):
     id: str | int | None = None
     # Not a FHIR field: the fullUrl of the Bundle entry, by which others may refer to it.
     full_url: str | None = None
@@ -48,6 +50,9 @@ class Patient(Resource):
     gender: str | None = None
     deceased_boolean: bool | None = None
     deceased_date_time: str | None = None
+    name_json: Raw = field(default=ABSENT, name="name")
+    identifier_json: Raw = field(default=ABSENT, name="identifier")
+    communication_json: Raw = field(default=ABSENT, name="communication")
 
 
 class Record(Resource):
@@ -180,8 +185,21 @@ class MedicationStatement(DrugRecord):
     was_not_taken: bool | None = None  # DSTU2
 
 
+class Given(Element, frozen=True):
+    """The dosage of one administration."""
+
+    dose_json: Raw = field(default=ABSENT, name="dose")
+    method_json: Raw = field(default=ABSENT, name="method")
+    route_json: Raw = field(default=ABSENT, name="route")
+
+
 class MedicationAdministration(DrugRecord):
     request: Reference | None = None
+    effective_date_time: str | None = None
+    effective_period: Period | None = None
+    dosage: Given | tuple[Given, ...] | None = None
+    not_given: bool | None = None  # STU3
+    was_not_given: bool | None = None  # DSTU2
 
 
 class Procedure(Record):
@@ -237,6 +255,24 @@ class Appointment(Record):
 class Encounter(Record):
     setting: Coding | str | None = field(default=None, name="class")
     period: Period | None = None
+    part_of_json: Raw = field(default=ABSENT, name="partOf")
+    location_json: Raw = field(default=ABSENT, name="location")
+    hospitalization_json: Raw = field(default=ABSENT, name="hospitalization")
+
+
+class Location(Resource):
+    name: str | None = None
+    physical_type: Concept | None = None
+    part_of: Reference | None = None
+    managing_organization: Reference | None = None
+
+
+class DocumentReference(Record):
+    doc_status: str | None = None
+    date: str | None = None
+    content_json: Raw = field(default=ABSENT, name="content")
+    context_json: Raw = field(default=ABSENT, name="context")
+    relates_to_json: Raw = field(default=ABSENT, name="relatesTo")
 
 
 class Section(Element, frozen=True):
@@ -279,7 +315,9 @@ AnyResource = (
     | Bundle
     | Composition
     | Condition
+    | DocumentReference
     | Encounter
+    | Location
     | Medication
     | MedicationAdministration
     | MedicationRequest
@@ -302,3 +340,5 @@ RECORD_TYPES: tuple[type[Record], ...] = (
     Encounter,
 )
 TYPE_NAMES = frozenset(kind.__name__ for kind in RECORD_TYPES)
+# Hooks read neither doses nor notes; the daily model and the labels do.
+CHART_TYPES = (*RECORD_TYPES, MedicationAdministration, DocumentReference)

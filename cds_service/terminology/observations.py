@@ -1,19 +1,24 @@
 """What an Observation measures."""
 
 import re
+from functools import cache, partial
 from typing import NamedTuple
+
+from msgspec import Raw
 
 from cds_service.fhir.datatypes import Concept
 from cds_service.fhir.parts import is_malformed
-from cds_service.fhir.resources import read_concept
+from cds_service.fhir.resources import Component, read_concept
 from cds_service.terminology.reader import Vocabulary, remembered
 from cds_service.terminology.site import IGNORE
 from cds_service.terminology.systems import FEATURE, URLS, Code
+from cds_service.terminology.tables import Tables
 from cds_service.terminology.values import Measure, Values
 from cds_service.terminology.words import words
 
 _ABBREVIATION = re.compile(r"\([A-Z0-9][A-Za-z0-9-]{1,7}\)(?<=[A-Z]\))")
 _FILLER = words("score total scale result overall class classification assessment for the")
+_MOST_QUANTITIES, _LONGEST_QUANTITY = 1500, 300
 
 
 class Meaning(NamedTuple):
@@ -29,28 +34,73 @@ class Meaning(NamedTuple):
 MALFORMED = Meaning(Measure("", "", "", "", 0, 0, None))
 
 
+class Quantities(dict[bytes, float | None]):
+    """What each valueQuantity of one measure comes to. Pulses and pressures repeat a few values."""
+
+    def __init__(self, values: Values, meaning: Meaning) -> None:
+        self._values, self._meaning = values, meaning
+
+    def __missing__(self, quantity_json: bytes) -> float | None:
+        part = Component(quantity_json=Raw(quantity_json))
+        value = self._values.read(self._meaning.measure, part, self._meaning.usual_unit)
+        if len(self) >= _MOST_QUANTITIES:
+            self.clear()
+        if len(quantity_json) <= _LONGEST_QUANTITY:
+            self[quantity_json] = value
+        return value
+
+
+class TableNames(NamedTuple):
+    measures: str
+    units: str
+    codes: str
+    names: str
+
+
+USUAL = TableNames("measures", "units", "observation-codes", "observation-names")
+DAILY = TableNames("daily-measures", "daily-units", "daily-codes", "daily-names")
+
+
+def read_measures(tables: Tables, name: str) -> dict[str, Measure]:
+    return {
+        row["concept"]: Measure(
+            row["concept"],
+            row["name"],
+            row["scale"],
+            row["unit"],
+            row.number("lowest"),
+            row.number("highest"),
+            row.number("positive_from") if row["positive_from"] else None,
+        )
+        for row in tables.checked(name, *Measure._fields)
+        # A row without a scale only lists a measure that the other table defines.
+        if row["scale"]
+    }
+
+
 class Observations:
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, vocabulary: Vocabulary, *sets: TableNames) -> None:
+        self._vocabulary, self._sets = vocabulary, sets
         tables = vocabulary.tables
-        self.measures = {
-            concept: Measure(
-                concept, name, scale, unit, float(lo), float(hi), float(p) if p else None
-            )
-            for concept, name, scale, unit, lo, hi, p in tables.rows("measures", *Measure._fields)
-        }
-        self.values = Values(vocabulary)
-        self._codes = vocabulary.codes("observation-codes")
+        self.measures: dict[str, Measure] = {}
+        self._codes: dict[Code, set[str]] = {}
+        for names in sets:
+            self.measures |= read_measures(tables, names.measures)
+            self._codes |= vocabulary.codes(names.codes)
+        self.values = Values(vocabulary, [names.units for names in sets])
         self._names = {
             words(phrase) - _FILLER: concept
-            for concept, phrase in tables.rows("observation-names", "concept", "words")
+            for names in sets
+            for concept, phrase in tables.rows(names.names, "concept", "words")
         }
         self.meaning = remembered(self._meaning)
+        self.quantities = cache(partial(Quantities, self.values))
 
     def search_codes(self, concepts: set[str], inputs: set[str]) -> list[Code]:
         """The codes to ask a server for: those measures, and statements of those inputs."""
         concepts = concepts | inputs | {"panel"}
-        rows = self._vocabulary.tables.rows("observation-codes", "concept", "system", "code")
+        tables = self._vocabulary.tables
+        rows = (r for s in self._sets for r in tables.rows(s.codes, "concept", "system", "code"))
         standard = [(URLS[system], code) for concept, system, code in rows if concept in concepts]
         stated = [(FEATURE, name) for name in sorted(inputs)]
         return [*standard, *stated, *self._vocabulary.site.written(concepts)]

@@ -1,12 +1,14 @@
 """All the tables, with a site's additions, behind one object."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from cds_service.fhir.datatypes import Coding, Concept
 from cds_service.terminology.diagnoses import Diagnoses
+from cds_service.terminology.doses import Doses
 from cds_service.terminology.drugs import Drugs
-from cds_service.terminology.observations import Observations
+from cds_service.terminology.observations import DAILY, USUAL, Observations
 from cds_service.terminology.operations import Operations
 from cds_service.terminology.reader import Vocabulary
 from cds_service.terminology.site import SiteCodes
@@ -26,17 +28,24 @@ class Terminology:
         self.tables = tables
         self.systems = Systems(code_systems)
         self.site = SiteCodes(site_tables, self.systems)
-        vocabulary = Vocabulary(tables, self.systems, self.site)
+        self.vocabulary = vocabulary = Vocabulary(tables, self.systems, self.site)
         self.diagnoses = Diagnoses(vocabulary)
         self.drugs = Drugs(vocabulary, rxnorm)
-        self.observations = Observations(vocabulary)
+        self.observations = Observations(vocabulary, USUAL)
         self.operations = Operations(vocabulary)
         if self.site.rows:
             concepts = {*self.diagnoses.concepts, *self.drugs.concepts, *self.operations.concepts}
-            concepts |= {*self.observations.measures, "panel"}
-            check_site(
-                self.site, concepts, {*self.operations.kinds, "operation"}, self.observations
-            )
+            concepts |= {*self.daily.measures, "panel"}
+            check_site(self.site, concepts, {*self.operations.kinds, "operation"}, self.daily)
+
+    @cached_property
+    def daily(self) -> Observations:
+        """With the vital signs and results that only the daily model reads."""
+        return Observations(self.vocabulary, USUAL, DAILY)
+
+    @cached_property
+    def doses(self) -> Doses:
+        return Doses(self.vocabulary, self.drugs)
 
     def load_all(self) -> None:
         """The large tables load on first use; a server loads them before its first call."""

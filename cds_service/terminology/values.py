@@ -1,15 +1,20 @@
 """An Observation's value in our unit, however it was written."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from cds_service.fhir.datatypes import Concept, codes_of
 from cds_service.fhir.resources import Component, Observation, read_quantity
 from cds_service.terminology.reader import Vocabulary, remembered
+from cds_service.terminology.tables import checked_rows
 from cds_service.terminology.words import LONGEST_TEXT, fold, words
 
 CANNOT_ASSESS = "cannot_assess"
+# In a table of units: the number may come bare, as a pH does.
+NO_UNIT = "none"
 
+_UNIT_COLUMNS = "concept", "ucum", "also_written", "multiply_by"
 _FILLER = words("cam icu screen result test for to is qualifier value")
 _NUMBER = re.compile(r"([<>]=?|[≤≥])?\s*(\d{1,9}(?:\.\d+|,\d{1,2}(?!\d))?)(?![\d,.])\s*(.*)", re.S)
 _CLASS = r"(iv|v|iii|ii|i|[1-5])"
@@ -37,18 +42,21 @@ class Measure(NamedTuple):
 
 
 class Values:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, unit_tables: Iterable[str]) -> None:
         self._vocabulary = vocabulary
         tables = vocabulary.tables
         self._codes = vocabulary.codes("answer-codes", "value")
         self._words = {
             words(w): value for value, w in tables.rows("answer-names", "value", "words")
         }
-        units = tables.rows("units", "concept", "ucum", "also_written", "multiply_by")
-        self._factors = {
-            (concept, _plain_unit(unit)): float(factor)
-            for concept, ucum, others, factor in units
-            for unit in (ucum, *others.split("|"))
+        self._conversions = {
+            (row["concept"], "" if unit == NO_UNIT else plain_unit(unit)): (
+                row.number("multiply_by"),
+                row.number("then_add") if row["then_add"] else 0,
+            )
+            for table in unit_tables
+            for row in checked_rows(tables.path(table), _UNIT_COLUMNS, ["then_add"])
+            for unit in (row["ucum"], *row["also_written"].split("|"))
             if unit
         }
         self.factor = remembered(self._factor)
@@ -127,14 +135,15 @@ class Values:
             if number % 1:
                 return None
             number += {"<": -1, ">": 1}.get(comparator, 0)
-        elif (factor := self.factor(measure.concept, unit)) is None:
+        elif (conversion := self.factor(measure.concept, unit)) is None:
             return None
         else:
-            number *= factor
+            number = number * conversion[0] + conversion[1]
         return number if measure.lowest <= number <= measure.highest else None
 
-    def _factor(self, concept: str, unit: str) -> float | None:
-        return self._factors.get((concept, _plain_unit(unit)))
+    def _factor(self, concept: str, unit: str) -> tuple[float, float] | None:
+        """What to multiply by and, for a temperature, what to add then."""
+        return self._conversions.get((concept, plain_unit(unit)))
 
 
 def _split_number(measure: Measure, text: str) -> tuple[float, str, str] | None:
@@ -147,13 +156,16 @@ def _split_number(measure: Measure, text: str) -> tuple[float, str, str] | None:
         return None if highest is None else (highest, "", "")
     if measure.concept == "frailty":
         text = text.removeprefix("cfs").strip()
+    sign = 1
+    if measure.lowest < 0 and text.startswith(("+", "-", "−", "–")):
+        sign, text = 1 if text[0] == "+" else -1, text[1:].lstrip()
     if not (match := _NUMBER.fullmatch(text)):
         return None
     out_of = re.match(r"/\s*(\d+)", match[3])
     if (out_of and float(out_of[1]) != measure.highest) or re.match(r"[-–]\s*\d", match[3]):
         return None
-    return float(match[2].replace(",", ".")), match[3], match[1] or ""
+    return sign * float(match[2].replace(",", ".")), match[3], match[1] or ""
 
 
-def _plain_unit(unit: str) -> str:
+def plain_unit(unit: str) -> str:
     return fold(unit).replace("μ", "u").replace(" ", "")

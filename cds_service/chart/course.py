@@ -1,0 +1,81 @@
+"""A patient's course in hospital: admissions, measurements, screens and doses over time."""
+
+from collections.abc import Collection
+from datetime import tzinfo
+from functools import cached_property
+
+from cds_service.chart.admissions import Admission, admission_at, admissions_of
+from cds_service.chart.doses import Administered
+from cds_service.chart.facts import Chart
+from cds_service.chart.measured import Measured
+from cds_service.chart.reader import read_chart
+from cds_service.chart.records import Records
+from cds_service.chart.screens import Screens
+from cds_service.chart.series import Series, Times
+from cds_service.fhir.dates import Calendar
+from cds_service.fhir.resources import Encounter
+from cds_service.terminology.terminology import Terminology
+
+
+class Course:
+    """Each part is read when it is first needed, and then kept. Hooks never build one."""
+
+    def __init__(
+        self,
+        records: Records,
+        terms: Terminology,
+        zone: tzinfo | None,
+        inpatient_classes: Collection[str],
+    ) -> None:
+        self.records, self.terms = records, terms
+        self.calendar = Calendar(zone)
+        self.times = Times(self.calendar)
+        self._classes = inpatient_classes
+        self._series: dict[tuple[bool, str], Series] = {}
+
+    @cached_property
+    def chart(self) -> Chart:
+        return read_chart(self.records, self.terms, self.calendar.zone, self._classes)
+
+    @cached_property
+    def admissions(self) -> list[Admission]:
+        encounters = self.records.owned(self.records.of(Encounter))
+        return admissions_of(encounters, self.records.patient, self.calendar.zone, self._classes)
+
+    def admission_at(self, at: float) -> Admission | None:
+        return admission_at(self.admissions, at)
+
+    def admission_of(self, start: float) -> Admission | None:
+        """Of something that began then, or at some hour of that day if it is midnight."""
+        last = self.calendar.latest(start)
+        later = (one for one in self.admissions if start <= one.start < last)
+        return self.admission_at(start) or next(later, None)
+
+    @cached_property
+    def measured(self) -> Measured:
+        return Measured(self.records, self.terms.daily, self.times)
+
+    @cached_property
+    def screens(self) -> Screens:
+        return Screens(self.measured, self.terms.daily.values, self.times)
+
+    @cached_property
+    def administered(self) -> Administered:
+        return Administered(self.records, self.terms, self.times)
+
+    def gap(self, type_name: str) -> str:
+        """Why that list is not whole; empty if it is."""
+        why = self.records.gaps.get(type_name, "")
+        return why or (self.screens.gap if type_name == "Observation" else "")
+
+    def values_of(self, concept: str) -> Series:
+        if (found := self._series.get((False, concept))) is None:
+            screen = concept == "delirium_screen"
+            points = self.screens.points() if screen else self.measured.points(concept)
+            found = self._series[False, concept] = Series(points)
+        return found
+
+    def doses_of(self, concept: str) -> Series:
+        if (found := self._series.get((True, concept))) is None:
+            found = self._series[True, concept] = Series(self.administered.points(concept))
+        return found
