@@ -10,20 +10,21 @@ from zoneinfo import ZoneInfo
 from cds_service.advice.advisor import Advisor, cards_for
 from cds_service.advice.cards import Card
 from cds_service.advice.situation import Prediction, Situation
-from cds_service.chart.facts import Intervention
+from cds_service.chart.facts import Chart, Intervention
 from cds_service.chart.reader import read_chart
 from cds_service.chart.records import Records
 from cds_service.config import Config
 from cds_service.errors import BadInput
 from cds_service.features.inputs import Input
 from cds_service.features.moment import Moment, Rules
-from cds_service.features.operation import find_operation
+from cds_service.features.operation import Operation, find_operation
 from cds_service.features.registry import FEATURES
 from cds_service.fhir.datatypes import Concept
 from cds_service.fhir.dates import ALWAYS, DAY, MINUTE, Calendar, iso
 from cds_service.fhir.resources import RECORD_TYPES, Observation
 from cds_service.models import population
-from cds_service.models.catalogue import KNOWN_IDS, installed_models
+from cds_service.models.catalogue import installed_models
+from cds_service.models.recipes import PREOPERATIVE, RECIPES
 from cds_service.sources.queries import Query, chart_queries
 from cds_service.terminology.operations import Service
 from cds_service.terminology.tables import Tables, suggestion
@@ -33,13 +34,17 @@ from cds_service.terminology.terminology import Terminology
 CLOCK_SKEW = 5 * MINUTE
 # An instant further ahead than this is in de-identified data, whose past was moved to the future.
 SHIFTED = 3650 * DAY
+UNFIT = "the model is unfit for patient care"
 
 
 @dataclass(frozen=True)
 class Assessment:
     situation: Situation
     not_applied: dict[str, str]
-    cards: list[Card]
+
+    @cached_property
+    def cards(self) -> list[Card]:
+        return cards_for(self.situation)
 
     @property
     def moment(self) -> Moment:
@@ -100,8 +105,19 @@ class Assessor:
         self.calendar = Calendar(ZoneInfo(config.timezone) if config.timezone else None)
         self._rules = Rules(self.calendar, self.terms.observations.measures, config.windows)
         for name in config.models:
-            if name not in (known := {*self.models, *KNOWN_IDS}):
+            if name not in (known := {*self.models, *RECIPES}):
                 raise BadInput(f"models: unknown model {name!r}{suggestion(name, known)}")
+        if "actions" in config.models:
+            raise BadInput("models: 'actions' serves the label command alone, and cannot be active")
+
+    def require_fit(self) -> None:
+        """For whatever shows results to clinicians."""
+        for name in self.config.models:
+            if (model := self.models.get(name)) and model.unfit:
+                raise BadInput(
+                    f"models: {name!r} is unfit for patient care: {'; '.join(model.unfit)}. "
+                    "Take it out of `models`, or import another"
+                )
 
     @cached_property
     def queries(self) -> list[Query]:
@@ -123,32 +139,45 @@ class Assessor:
 
         Statuses are taken to describe today, unless the records were `exported_then`.
         """
-        moment = self._moment(records, at, surgery, exported_then)
+        chart = self.chart(records)
+        if surgery:
+            chart.signed_services = [self._assumed(surgery)]
+        return self.assess_moment(self.moment(chart, at, exported_then), signing)
+
+    def assess_moment(self, moment: Moment, signing: bool = False) -> Assessment:
+        """By the pre-operative models."""
         predictions, not_applied = [], {}
         for name in self.config.models:
             if (model := self.models.get(name)) is None:
                 not_applied[name] = "not installed"
-            elif why := population.why_not(model.spec, moment):
+            elif model.spec.recipe not in PREOPERATIVE:
+                continue
+            elif why := UNFIT if model.unfit else population.why_not(model.spec.recipe, moment):
                 not_applied[name] = why
             else:
-                inputs = {term.input: moment.model_input(term.input) for term in model.spec.terms}
+                inputs = {name: moment.model_input(name) for name in model.names}
                 result = model.score(inputs, population.circumstances(moment))
                 predictions.append(
                     Prediction(model.spec, result, population.cautions(model.spec, moment))
                 )
         reasons = {name: why for name, why in not_applied.items() if name in self.models}
         situation = self.advisor.situation(moment, predictions, reasons, signing)
-        return Assessment(situation, not_applied, cards_for(situation))
+        return Assessment(situation, not_applied)
 
-    def _moment(
-        self, records: Records, at: float | None, surgery: str | None, exported_then: bool
+    def chart(self, records: Records) -> Chart:
+        return read_chart(records, self.terms, self.calendar.zone, self.config.inpatient_classes)
+
+    def moment(
+        self,
+        chart: Chart,
+        at: float | None = None,
+        exported_then: bool = False,
+        operation: Operation | None = None,
     ) -> Moment:
+        """About that operation; by default, about the one that a hook would have found."""
         now = time.time()
         at, visible = (now, now + CLOCK_SKEW) if at is None else (at, at)
-        chart = read_chart(records, self.terms, self.calendar.zone, self.config.inpatient_classes)
-        if surgery:
-            chart.signed_services = [self._assumed(surgery)]
-        operation = find_operation(chart, at, visible)
+        operation = operation or find_operation(chart, at, visible)
         is_past = not (now - DAY <= at <= now + SHIFTED or exported_then)
         return Moment(chart, self._rules, at, visible, visible, visible, is_past, operation)
 

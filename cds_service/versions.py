@@ -12,11 +12,8 @@ from cds_service.shipped import MAPPINGS
 
 
 def versions_of(assessor: Assessor) -> dict[str, Any]:
-    config, tables = assessor.config, assessor.terms.tables
+    config = assessor.config
     models = {name: model.spec for name, model in assessor.models.items()}
-    files = [tables.path(shipped.stem) for shipped in sorted(MAPPINGS.glob("*.csv"))]
-    files += map(Path, [*config.mappings, *filter(None, [config.rxnorm])])
-    settings = config.timezone, config.inpatient_classes, config.code_systems, config.windows
     return {
         "release": version("delirium-cds"),
         "models": {
@@ -24,6 +21,17 @@ def versions_of(assessor: Assessor) -> dict[str, Any]:
             for name in config.models
             if name in models
         },
+        **table_versions(assessor),
+    }
+
+
+def table_versions(assessor: Assessor) -> dict[str, str]:
+    """Of all that turns a chart into inputs and advice."""
+    config, tables = assessor.config, assessor.terms.tables
+    files = [tables.path(shipped.stem) for shipped in sorted(MAPPINGS.glob("*.csv"))]
+    files += map(Path, [*config.mappings, *filter(None, [config.rxnorm])])
+    settings = config.timezone, config.inpatient_classes, config.code_systems, config.windows
+    return {
         "tables": _digest([_digest_of_file(file) for file in files]),
         "settings": _digest(settings),
     }

@@ -11,10 +11,9 @@ from cds_service.advice.drugs import culprits
 from cds_service.advice.situation import Situation
 from cds_service.features.cognition import SCREENS, current_delirium
 from cds_service.fhir.dates import DAY, HOUR
-from cds_service.models.result import UNDETERMINED
+from cds_service.models.result import RISING
 
 QUIET_FOR = 72 * HOUR
-_RISING = "low", "medium", UNDETERMINED, "high", "very-high"
 
 
 def is_quiet(points: Collection[str], overridden: set[str]) -> bool:
@@ -46,10 +45,10 @@ def _subjects(topic: str, situation: Situation) -> list[str]:
 
 def _grounds(situation: Situation) -> list[str]:
     moment = situation.moment
-    highest = max([_RISING.index(p.result.band) for p in situation.predictions], default=0)
+    highest = max([RISING.index(p.level) for p in situation.predictions], default=0)
     screens = moment.readings(*SCREENS, within=QUIET_FOR + DAY)
     return [
-        *_RISING[1 : highest + 1],
+        *RISING[1 : highest + 1],
         *situation.factors.leading_to("high_bundle"),
         *(f"{screen.source} at {screen.time:.0f}" for screen in screens if screen.positive),
         *(diagnosis.source for diagnosis in current_delirium(moment)),

@@ -1,32 +1,45 @@
 """The card on the risk of delirium after an operation."""
 
 from cds_service.advice.cards import Card, card
+from cds_service.advice.scores import (
+    ONLY_RANKS,
+    drivers,
+    estimate,
+    other_models,
+    rank_line,
+    second_opinion,
+    singles_out,
+)
 from cds_service.advice.situation import Prediction, Situation
-from cds_service.advice.text import line, listed, percent, quoted, sentence
-from cds_service.features.diagnoses import comorbidities
-from cds_service.models.result import BANDS, DECISION, UNDETERMINED, Result, band_of
+from cds_service.advice.text import line, listed, percent, place, quoted, sentence
+from cds_service.models.result import BANDS, DECISION, UNDETERMINED, Ranking, Result, band_of
+from cds_service.models.spread import EITHER
 
 EXTENSION = "delirium-cds.assessment"
-# A smaller contribution is not worth a clinician's glance.
-_NOTABLE = 0.1
 _MOST_REASONS = 5
+# The summaries to choose from, the first paragraphs, and the small print.
+Words = tuple[list[str], list[str], str]
 
 
 def risk_card(situation: Situation) -> Card | None:
     if not _is_due(situation):
         return None
-    bands = _bundle_bands(situation)
+    bands = bundle_bands(situation)
     bundle = situation.wording.bundles.bundle(bands, situation.factors, situation.moment)
     lead = situation.predictions[0] if situation.predictions else None
-    summaries, top, small_print = (
-        _with_model(situation, lead) if lead else _without_model(situation)
-    )
+    if lead is None:
+        summaries, top, small_print = _without_model(situation)
+    elif isinstance(lead.result, Ranking):
+        summaries, top, small_print = _with_ranking(situation, lead, lead.result)
+    else:
+        summaries, top, small_print = _with_model(situation, lead, lead.result)
     shown = card(
         "deliriumRisk",
         "warning" if situation.signing and bands & {"high", "very-high"} else "info",
         summaries,
         [
             *top,
+            *other_models(situation),
             line("Drugs to review", situation.risky_drugs),
             *bundle.paragraphs,
             f"*{small_print}*",
@@ -34,8 +47,8 @@ def risk_card(situation: Situation) -> Card | None:
         bundle.suggestions,
     )
     if lead:
-        entry = lead.result.to_json()
-        shown.extension = {EXTENSION: {key: value for key, value in entry.items() if value != ()}}
+        entry = lead.result.to_json().items()
+        shown.extension = {EXTENSION: {k: v for k, v in entry if v is not None and v != ()}}
     return shown
 
 
@@ -50,21 +63,20 @@ def _is_due(situation: Situation) -> bool:
     return bool(situation.predictions or factors.leading_to("card_for_operation"))
 
 
-def _bundle_bands(situation: Situation) -> set[str]:
-    bands = {prediction.result.band for prediction in situation.predictions} or {"medium"}
+def bundle_bands(situation: Situation) -> set[str]:
+    bands = {prediction.level for prediction in situation.predictions} or {"medium"}
     leans_high = UNDETERMINED in bands and (
         "cognitive_impairment" in situation.factors
-        or any(prediction.result.probability >= DECISION for prediction in situation.predictions)
+        or any(result.probability >= DECISION for result in situation.estimates)
     )
     return bands | {"high"} if leans_high or situation.factors.leading_to("high_bundle") else bands
 
 
-def _with_model(situation: Situation, lead: Prediction) -> tuple[list[str], list[str], str]:
-    result = lead.result
+def _with_model(situation: Situation, lead: Prediction, result: Result) -> Words:
     grave = situation.factors.leading_to("high_bundle")
     questions = [situation.wording.question(name) for name in result.ask]
     noted = situation.factors.leading_to("high_bundle", "named_beside_model")
-    reasons = list(dict.fromkeys([*noted, *_drivers(situation, result)]))
+    reasons = list(dict.fromkeys([*noted, *drivers(situation, result)]))
     top = [line("Why", reasons[: max(_MOST_REASONS, len(noted))])]
     if result.band == UNDETERMINED:
         summaries = _open_summaries(situation, result, grave, questions)
@@ -72,23 +84,63 @@ def _with_model(situation: Situation, lead: Prediction) -> tuple[list[str], list
     else:
         summaries = _settled_summaries(situation, result, grave, reasons)
         top.append(line("Not known", questions))
+    if not grave and (buts := second_opinion(situation)):
+        # The lead's band would understate what the bundle is for.
+        summaries = _contested(situation, f", {estimate(result)}", buts)
     if result.divided:
-        why = situation.moment.before_operation["dementia"].why
-        top.append(f"**Dementia is open:** {why}. The range covers both with and without it.")
-    if missed := [reason for reason in grave if reason != situation.factors.get("dementia")]:
-        estimate = f"The model's {_estimate(result)} does not allow for {listed(missed)}"
-        top.append(f"{estimate}, so the true risk is likely to be higher.")
+        top += _open_inputs(situation, result)
+    if grave and (missed := situation.unseen):
+        blind = f"The model's {estimate(result)} does not allow for {listed(missed)}"
+        top.append(f"{blind}, so the true risk is likely to be higher.")
     spread = (
         "The range is what the unknown inputs leave open."
         if result.range[0] < result.range[1]
         else ""
     )
+    return summaries, top, _small_print(lead, spread, *_notes(situation))
+
+
+def _with_ranking(situation: Situation, lead: Prediction, ranking: Ranking) -> Words:
+    """The card without a model, and a high rank on it. A low rank takes nothing away."""
+    factors, high = situation.factors, singles_out(ranking)
+    reasons = factors.leading_to("high_bundle", "at_risk", "card_for_operation")
+    if grave := factors.leading_to("high_bundle"):
+        summaries = _guideline_summaries(situation, "High", grave)
+    elif buts := second_opinion(situation):
+        summaries = _contested(situation, " is only ranked", buts)
+    elif high:
+        ranked = f"ranks {place(ranking.rank)} of this site's patients"
+        summaries = [f"Delirium risk{after} {ranked}" for after in (_after(situation), "")]
+    elif reasons:
+        summaries = _guideline_summaries(situation, "Raised", reasons)
+    else:
+        summaries = [f"Delirium prevention is advised{after}" for after in (_after(situation), "")]
+    top = [
+        line("Why", [*reasons, *(drivers(situation, ranking)[:_MOST_REASONS] if high else ())]),
+        rank_line(ranking),
+        line("Not known", [situation.wording.question(name) for name in ranking.ask]),
+    ]
+    return summaries, top, _small_print(lead, f"No percentage is given: {ONLY_RANKS}.")
+
+
+def _small_print(lead: Prediction, *notes: str) -> str:
     about = f"{lead.model.name} model: {lead.model.outcome[:1].lower()}{lead.model.outcome[1:]}."
-    return (
-        summaries,
-        top,
-        " ".join(filter(None, [about, spread, *_notes(situation), *lead.cautions])),
-    )
+    return " ".join(filter(None, [about, *notes, *lead.cautions]))
+
+
+def _contested(situation: Situation, by_lead: str, buts: list[str]) -> list[str]:
+    afters = _after(situation), ""
+    return [f"Delirium risk{after}{by_lead}; but {but}" for but in buts for after in afters]
+
+
+def _open_inputs(situation: Situation, result: Result) -> list[str]:
+    inputs = {name: situation.moment.model_input(name) for name in result.contributions}
+    return [
+        f"**{sentence(name.replace('_', ' '))} is open:** {given.why}. "
+        "The range covers both with and without it."
+        for name, given in inputs.items()
+        if name in EITHER and given.value is None
+    ]
 
 
 def _open_summaries(
@@ -117,13 +169,13 @@ def _settled_summaries(
     if result.band == BANDS[0]:
         link, reasons = "; but note", situation.factors.leading_to("named_beside_model")
     return [
-        f"{risk}{after}, {_estimate(result)}" + (f"{link} {listed(reasons[:n])}" if reasons else "")
+        f"{risk}{after}, {estimate(result)}" + (f"{link} {listed(reasons[:n])}" if reasons else "")
         for after in (_after(situation), "")
         for n in (2, 1)
     ]
 
 
-def _without_model(situation: Situation) -> tuple[list[str], list[str], str]:
+def _without_model(situation: Situation) -> Words:
     operation, factors = situation.moment.operation, situation.factors
     grave = factors.leading_to("high_bundle")
     reasons = factors.leading_to("at_risk", "card_for_operation", "high_bundle")
@@ -143,14 +195,6 @@ def _guideline_summaries(situation: Situation, level: str, reasons: list[str]) -
     ]
 
 
-def _estimate(result: Result) -> str:
-    span = percent(*result.range)
-    if result.figure is None:
-        return span
-    figure = percent(result.figure)
-    return f"about {figure}" if figure == span else f"about {figure} (range {span})"
-
-
 def _after(situation: Situation) -> str:
     operation = situation.moment.operation
     # A fracture's risk is not that of the minor procedure that happens to be booked.
@@ -159,20 +203,6 @@ def _after(situation: Situation) -> str:
     ):
         return ""
     return f" after {operation.kind.name if operation.kind else 'the operation'}"
-
-
-def _drivers(situation: Situation, result: Result) -> list[str]:
-    moment, wording = situation.moment, situation.wording
-    reasons = []
-    for name, share in sorted(result.contributions.items(), key=lambda item: -item[1]):
-        if share < _NOTABLE or (value := moment.model_input(name).value) is None:
-            continue
-        # The diseases say more than their score.
-        diseases = comorbidities(moment.before_operation) if name == "multimorbidity" else []
-        reasons += sorted({wording.reason(d.concept) for d in diseases}) or [
-            wording.reason(name, value)
-        ]
-    return reasons
 
 
 def _notes(situation: Situation) -> list[str]:

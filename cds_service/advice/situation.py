@@ -7,17 +7,25 @@ from cds_service.advice.bundles import BundleTable
 from cds_service.advice.factors import Factors
 from cds_service.advice.text import listed
 from cds_service.features.moment import PARTS, Moment
-from cds_service.models.result import Result
+from cds_service.models.result import RISING, Ranking, Result
 from cds_service.models.spec import Model
 from cds_service.terminology.drugs import Drugs, Product
 from cds_service.terminology.tables import Tables
+
+_WITH_DECIMAL = "albumin", "bmi", "crp"
 
 
 @dataclass(frozen=True)
 class Prediction:
     model: Model
-    result: Result
+    result: Result | Ranking
     cautions: list[str]
+
+    @property
+    def level(self) -> str:
+        """The band whose bundle it calls for."""
+        band = self.result.band or "medium"
+        return "medium" if band == "low" and self.result.above_threshold else band
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,8 @@ class Wording:
 
     def reason(self, name: str, value: float = 0) -> str:
         template = self._labels[name][0] if name in self._labels else f"{self.question(name)} {{}}"
-        return template.replace("{}", str(round(value // 12 if name == "age_months" else value)))
+        value = value // 12 if name == "age_months" else value
+        return template.replace("{}", f"{round(value, 1 if name in _WITH_DECIMAL else 0):g}")
 
     def rule_for(self, classes: Container[str]) -> DrugRule | None:
         return next((rule for rule in self.drug_rules if rule.drug_class in classes), None)
@@ -76,6 +85,26 @@ class Situation:
     not_applied: dict[str, str]
     signing: bool
     wording: Wording
+
+    @property
+    def estimates(self) -> list[Result]:
+        """Of the models that give a percentage."""
+        return [p.result for p in self.predictions if isinstance(p.result, Result)]
+
+    @property
+    def highest(self) -> Prediction | None:
+        """The first of those that call for the most."""
+        return max(self.predictions, key=lambda p: RISING.index(p.level), default=None)
+
+    @property
+    def unseen(self) -> list[str]:
+        """The grave factors that the leading model has no input for."""
+        if not self.predictions:
+            return []
+        inputs = {*self.predictions[0].result.contributions}
+        inputs |= {"dementia"} if "cognitive_impairment" in inputs else set()
+        seen = {name for factor, name in self.factors.items() if factor in inputs}
+        return [reason for reason in self.factors.leading_to("high_bundle") if reason not in seen]
 
     @property
     def unread(self) -> list[str]:

@@ -45,3 +45,9 @@ def _whole(probability: float) -> int:
 def percent(low: float, high: float | None = None) -> str:
     ends = dict.fromkeys(_whole(end) for end in (low, high) if end is not None)
     return "–".join(map(str, ends)) + "%"
+
+
+def place(rank: float) -> str:
+    """Among the site's patients, in words that cannot be taken for a risk."""
+    tenths = min(int(rank * 10), 9)
+    return f"above {tenths} in 10" if tenths else "among the lowest tenth"

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from cds_service.advice.advisor import cards_for
 from cds_service.advice.cards import Card
-from cds_service.advice.situation import Situation
+from cds_service.advice.situation import Prediction, Situation
 from cds_service.advice.text import listed, percent
-from cds_service.models.result import Result, band_of
+from cds_service.models.result import RISING, Result, band_of
 
 _TOPICS = "deliriumPresent", "deliriumRisk"
 
@@ -33,8 +33,8 @@ class Verdict:
     @cached_property
     def result(self) -> Result | None:
         """The leading model's, if the card's summary gives its percentages."""
-        predictions = self.situation.predictions
-        return predictions[0].result if predictions and "%" in self.headline else None
+        lead = next((prediction.result for prediction in self.situation.predictions), None)
+        return lead if isinstance(lead, Result) and "%" in self.headline else None
 
     @cached_property
     def grave(self) -> list[str]:
@@ -42,10 +42,14 @@ class Verdict:
 
     @cached_property
     def unseen(self) -> list[str]:
-        """The grave factors that the leading model has no input for."""
-        factors, predictions = self.situation.factors, self.situation.predictions
-        seen = {factors.get(name) for p in predictions[:1] for name in p.result.contributions}
-        return [reason for reason in self.grave if reason not in seen] if predictions else []
+        return self.situation.unseen
+
+    @cached_property
+    def outranked(self) -> Prediction | None:
+        """Another model, whose percentage calls for more than the leading model does."""
+        highest = self.situation.highest
+        is_other = highest and highest is not self.situation.predictions[0] and highest.result.band
+        return highest if is_other else None
 
     @property
     def span(self) -> tuple[int, int] | None:
@@ -60,7 +64,7 @@ class Verdict:
 
     @property
     def may_be_higher(self) -> bool:
-        return bool(self.unseen) or self._is_partial
+        return bool(self.unseen or self.outranked) or self._is_partial
 
     @property
     def band(self) -> str:
@@ -69,6 +73,10 @@ class Verdict:
         band = result.band if result else ""
         if result and band == "low":
             band = band_of(result.range[1])
+        if other := self.outranked:
+            band = max(band or other.level, other.level, key=RISING.index)
+        elif result and band == "low" and result.above_threshold:
+            band = "medium"
         if self.card and not self.is_delirious and self.grave and band != "very-high":
             return "high"
         return "" if self._is_partial and band in ("low", "medium") else band

@@ -8,7 +8,7 @@ from cds_service.advice.questions import Question
 from cds_service.advice.verdict import Verdict
 from cds_service.features.inputs import Input
 from cds_service.features.registry import FEATURES
-from cds_service.models.result import Result
+from cds_service.models.result import Ranking, Result
 from cds_service.terminology.tables import Tables
 
 
@@ -28,7 +28,7 @@ class WhatIfs:
             self._rows.append((question, times, row["label"], row["caution"]))
 
     def of(
-        self, verdict: Verdict, score: Callable[[dict[str, Input]], Result]
+        self, verdict: Verdict, score: Callable[[dict[str, Input]], Result | Ranking]
     ) -> Iterator[Outcome]:
         if verdict.result is None:
             return

@@ -1,72 +1,80 @@
 """Scores a linear model."""
 
 import math
-from collections.abc import Collection, Mapping
 from functools import lru_cache
 
-from cds_service.features.inputs import Input
-from cds_service.models.result import Result
-from cds_service.models.spec import Model, Term
-from cds_service.models.spread import central_interval, distribution, variance
+import numpy as np
 
-# An unknown input's name, and the least that it can be.
-Unknowns = tuple[tuple[str, int], ...]
+from cds_service.models.formula import Estimate, Formula
+from cds_service.models.spec import Linear, Model
+from cds_service.models.spread import EITHER, Array, Unknowns, central_interval, likely, variance
 
 
-class LinearModel:
-    def __init__(self, spec: Model) -> None:
-        self.spec = spec
-        self._terms = {term.input: term for term in spec.terms}
+class LinearFormula(Formula):
+    def __init__(self, model: Model, scorer: Linear) -> None:
+        super().__init__(model, scorer)
+        self._intercept = scorer.intercept
+        terms = sorted(scorer.terms, key=lambda term: self.place[term.input])
+        self._of = np.array([self.place[term.input] for term in terms])
+        self._firsts = np.searchsorted(self._of, range(len(self.names)))
+        numbers = np.array([(t.weight, t.mean, t.sd, t.shift) for t in terms], dtype=float)
+        self._weight, self._mean, self._sd, self._shift = numbers.T.copy()
+        self._squares = [n for n, term in enumerate(terms) if term.transform == "square"]
+        self._logs = [n for n, term in enumerate(terms) if term.transform == "log"]
+        self._plain = len(terms) == len(self.names) and not (
+            self._squares or self._logs or self._shift.any()
+        )
         # What the unknowns leave open depends on which they are, not on the patient's values.
         self._open = lru_cache(maxsize=4096)(self._left_open)
 
-    def score(self, inputs: Mapping[str, Input], circumstances: Collection[str] = ()) -> Result:
-        contributions, unknowns, settled = {}, [], self.spec.intercept
-        for name, term in self._terms.items():
-            given = inputs[name]
-            if given.value is None:
-                contributions[name] = _contribution(term, max(term.default, given.at_least))
-                unknowns.append((name, given.at_least))
-            else:
-                contributions[name] = _contribution(term, given.value)
-                settled += contributions[name]
-        probability = self._probability(self.spec.intercept + sum(contributions.values()))
-        low, high, order = self._open(tuple(unknowns), frozenset(circumstances))
-        span = self._probability(settled + low), self._probability(settled + high)
-        return Result(
-            id=self.spec.id,
-            probability=probability,
-            range=span if unknowns else (probability, probability),
-            ask=tuple(name for name in order if not inputs[name].declined),
-            contributions=contributions,
-            divided=any(self._terms[name].unknown == "either" for name in order),
-        )
+    def shares(self, rows: Array) -> Array:
+        """Of each input, over all its terms."""
+        values = self.clipped(rows)
+        if self._plain:
+            return self._weighted(values)
+        values = values[..., self._of] + self._shift
+        values[..., self._squares] **= 2
+        values[..., self._logs] = np.log(values[..., self._logs])
+        return np.add.reduceat(self._weighted(values), self._firsts, axis=-1)
 
-    def _probability(self, z: float) -> float:
-        platt = self.spec.platt
-        return (1 + math.tanh((platt.slope * z + platt.offset) / 2)) / 2
+    def _weighted(self, values: Array) -> Array:
+        # Adding zero turns -0.0 into 0.0.
+        weighted: Array = self._weight * (values - self._mean) / self._sd + 0.0
+        return weighted
+
+    def scores(self, rows: Array) -> Array:
+        scores: Array = self._intercept + np.ascontiguousarray(self.shares(rows)).sum(axis=-1)
+        return scores
+
+    def explain(self, row: Array) -> tuple[float, Array]:
+        shares = self.shares(row)
+        return self._intercept + float(shares.sum()), shares
+
+    def estimate(self, row: Array, unknowns: Unknowns, circumstances: frozenset[str]) -> Estimate:
+        score, shares = self.explain(row)
+        below, above, order = self._open(unknowns, circumstances)
+        return Estimate(score, score + below, score + above, order, shares)
 
     def _left_open(
         self, unknowns: Unknowns, circumstances: frozenset[str]
     ) -> tuple[float, float, tuple[str, ...]]:
-        """The interval of the unknown terms' sum, and their inputs by how much each varies."""
+        """How far the unknown inputs may lie from their defaults, and they by how much."""
         low = high = 0.0
         drawn, variances = [], {}
         for name, at_least in unknowns:
-            term = self._terms[name]
-            shifted = (spread for when, spread in term.unknown_if.items() if when in circumstances)
-            spread = next(shifted, term.unknown)
-            if isinstance(spread, str):
-                ends = _contribution(term, 0), _contribution(term, 1)
+            if name in EITHER:
+                ends = self._changes(name, at_least, np.array([0.0, 1.0])).tolist()
                 low, high, variances[name] = low + min(ends), high + max(ends), math.inf
             else:
-                values, chances = distribution(spread, at_least)
-                drawn.append((term.weight * (values - term.mean) / term.sd, chances))
+                values, chances = likely(self.variables[self.place[name]], at_least, circumstances)
+                drawn.append((self._changes(name, at_least, values), chances))
                 variances[name] = variance(drawn[-1])
         below, above = central_interval(drawn)
         return low + below, high + above, tuple(sorted(variances, key=lambda n: -variances[n]))
 
-
-def _contribution(term: Term, value: float) -> float:
-    # Adding zero turns -0.0 into 0.0.
-    return term.weight * (value - term.mean) / term.sd + 0.0
+    def _changes(self, name: str, at_least: int, values: Array) -> Array:
+        place, rows = self.place[name], np.tile(self.defaults, (len(values) + 1, 1))
+        rows[:, place] = [max(self.defaults[place], at_least), *values]
+        shares = self.shares(rows)[:, place]
+        changes: Array = shares[1:] - shares[0]
+        return changes

@@ -3,11 +3,14 @@
 from cds_service.features.cognition import LOW, VERY_LOW, totals_below
 from cds_service.features.moment import Moment
 from cds_service.features.surgery import UNKNOWN_KIND, is_emergency, no_operation
+from cds_service.models.recipes import RECIPES
 from cds_service.models.spec import Model
 
+_KNEE_ARTHROPLASTY = "knee_replacement", "knee_partial_replacement", "knee_revision"
 
-def why_not(model: Model, moment: Moment) -> str:
-    """Empty if the model applies."""
+
+def why_not(recipe: str, moment: Moment) -> str:
+    """Empty if the recipe's models apply."""
     operation, before = moment.operation, moment.before_operation
     age = before["age_years"].value
     if moment.chart.died <= moment.at:
@@ -22,9 +25,14 @@ def why_not(model: Model, moment: Moment) -> str:
         return UNKNOWN_KIND
     if operation.kind.minor:
         return "the model does not cover eye, endoscopic, dental or skin procedures"
+    if recipe == "knee" and operation.kind.id not in _KNEE_ARTHROPLASTY:
+        return "the model is for knee arthroplasty alone"
+    if recipe == "preop-logistic" and operation.kind.group in ("cardiac", "intracranial"):
+        return "the model does not cover cardiac or intracranial surgery"
     if age is None:
         return "the patient's age is not recorded"
-    return f"the model is for ages {model.min_age} and over" if age < model.min_age else ""
+    least = RECIPES[recipe].min_age
+    return f"the model is for ages {least} and over" if age < least else ""
 
 
 def circumstances(moment: Moment) -> set[str]:
@@ -42,8 +50,9 @@ def circumstances(moment: Moment) -> set[str]:
 def cautions(model: Model, moment: Moment) -> list[str]:
     kind = moment.operation.kind if moment.operation else None
     holds = {
+        "always": True,
         "urgent": is_emergency(moment) or moment["hip_fracture"].value,
         "cardiac": kind and kind.group == "cardiac",
-        "untrained": kind and kind.group not in model.trained_on,
+        "untrained": kind and model.trained_on and kind.group not in model.trained_on,
     }
     return [text for when, text in model.cautions.items() if holds[when]]

@@ -1,15 +1,23 @@
-"""The format of a model file."""
+"""The format of a model file. docs/models.md describes it for those who write one."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-Positive = Annotated[float, Meta(gt=0)]
+# The bounds keep every sum and square finite.
+Number = Annotated[float, Meta(ge=-1e12, le=1e12)]
+Positive = Annotated[float, Meta(ge=1e-12, le=1e12)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=0)]
+Id = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9-]{0,39}\Z")]
+# It goes on a card, so it holds none of Markdown's or HTML's active characters.
+Plain = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f<>\[\]*_`\\|~]+\Z", max_length=300)]
 Circumstance = Literal[
     "very_low_cognitive_total", "low_cognitive_total", "long_operation", "short_operation"
 ]
+RecipeId = Literal["surge-ahead", "knee", "preop-logistic", "daily", "actions"]
+LabelMethod = Literal["screen", "site", "icd", "kim", "keywords", "actions"]
+MOST_VALUES = 1000
 
 
 class Part(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -19,36 +27,108 @@ class Part(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 class Spread(Part, frozen=True):
     """How an input is distributed: as counts per value, or by its moments on a grid."""
 
-    counts: dict[int, Positive] = {}
-    mean: float = 0
-    sd: float = 0
-    lowest: float = 0
-    highest: float = 0
+    counts: Annotated[dict[Number, Positive], Meta(max_length=MOST_VALUES)] = {}
+    mean: Number = 0
+    sd: Number = 0
+    lowest: Number = 0
+    highest: Number = 0
     step: Positive = 1
 
 
-class Term(Part, frozen=True):
-    input: str
-    weight: float
-    default: float
-    # "either" is for a yes-or-no input so weighty that the range must cover both answers.
-    unknown: Spread | Literal["either"]
+class Variable(Part, frozen=True):
+    """An input, and what stands in for it while it is unknown."""
+
+    name: str
+    # Without one, trees take their branch for missing values.
+    default: Number | None = None
+    unknown: Spread | None = None
     # The first circumstance that holds replaces `unknown`.
     unknown_if: dict[Circumstance, Spread] = {}
-    mean: float = 0
-    sd: Positive = 1
+    # A value beyond these is scored as if it were at them.
+    lowest: Number | None = None
+    highest: Number | None = None
 
 
 class Platt(Part, frozen=True):
-    slope: Positive
-    offset: float
+    slope: Number = 1
+    offset: Number = 0
+
+
+class Term(Part, frozen=True):
+    """weight × (transform(value + shift) − mean) / sd"""
+
+    input: str
+    weight: Number
+    mean: Number = 0
+    sd: Positive = 1
+    transform: Literal["none", "square", "log"] = "none"
+    shift: Number = 0
+
+
+class Linear(Part, frozen=True, tag="linear"):
+    intercept: Number
+    terms: tuple[Term, ...]
+    platt: Platt = Platt()
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(term.input for term in self.terms))
+
+
+class Tree(Part, frozen=True):
+    """Nodes row by row from the root: the children of split k are nodes 2k + 1 and 2k + 2."""
+
+    # For each node, its input's place in `Trees.inputs`; -1 for a leaf.
+    input: tuple[Annotated[int, Meta(ge=-1, le=1_000_000)], ...]
+    # For each node. A split's is the mean of the leaves below it, which contributions need.
+    value: tuple[Number, ...]
+    # For each split, the greatest value that goes left, and whether a missing one does.
+    left_up_to: tuple[float, ...]
+    missing_left: tuple[Literal[0, 1], ...]
+
+
+class Trees(Part, frozen=True, tag="trees"):
+    inputs: tuple[str, ...]
+    trees: tuple[Tree, ...]
+    # Boosting sums log odds, from the base. A forest takes the mean of probabilities.
+    combine: Literal["sum", "mean"] = "sum"
+    base: Number = 0
+    platt: Platt = Platt()
+
+
+class Provenance(Part, frozen=True):
+    """A fit on a site's own patients. Its figures are from patients who were held out."""
+
+    data: str
+    label_method: LabelMethod
+    patients: Count
+    patients_with_outcome: Count
+    rows: Count
+    events: Count
+    auroc: Share | None
+    auroc_interval: tuple[Share, Share] | None
+    brier: Share | None = None
+    tables: dict[str, str] = {}
+    learner: str = ""
+    seed: int | None = None
+    # Of the rows, and the date of the last: they tell whether other data are new to the model.
+    digest: str = ""
+    until: str = ""
+
+
+class Recalibration(Part, frozen=True):
+    """The log odds become slope × log odds + intercept."""
+
+    slope: Number
+    intercept: Number
+    fitted: Provenance
 
 
 class Source(Part, frozen=True):
-    citation: str
-    url: str
-    weights: str
-    distributions: str
+    citation: str = ""
+    url: str = ""
+    weights: str = ""
+    distributions: str = ""
 
 
 class Validation(Part, frozen=True):
@@ -106,20 +186,41 @@ class Attributes(Part, frozen=True):
 
 class Model(Part, frozen=True):
     format: Literal[1]
-    id: str
-    name: str
-    version: str
-    outcome: str
-    source: Source
-    min_age: int
+    id: Id
+    # It fixes to whom the model applies.
+    recipe: RecipeId
+    name: Plain
+    version: Plain
+    outcome: Plain
+    origin: Literal["published", "licensed", "site"]
+    inputs: tuple[Variable, ...]
+    scorer: Linear | Trees
+    # Used instead while the CRP is known.
+    with_crp: Linear | Trees | None = None
+    # The model is positive above this probability.
+    threshold: Share | None = None
+    # The probabilities of the site's patients at evenly spaced ranks, from least to greatest.
+    quantiles: Annotated[tuple[Share, ...], Meta(max_length=MOST_VALUES)] = ()
+    fitted: Provenance | None = None
+    recalibrations: Annotated[tuple[Recalibration, ...], Meta(max_length=10)] = ()
+    # Marks for those who read the file. Taking one out changes nothing: see safety.py.
+    unfit: tuple[str, ...] = ()
+    ranks_only: bool = False
+    source: Source = Source()
     # Groups of the operations table.
-    trained_on: tuple[str, ...]
-    cautions: dict[Literal["urgent", "cardiac", "untrained"], str]
-    limits: tuple[str, ...]
-    intercept: float
-    platt: Platt
-    terms: tuple[Term, ...]
+    trained_on: tuple[str, ...] = ()
+    cautions: dict[Literal["always", "urgent", "cardiac", "untrained"], Plain] = {}
+    limits: tuple[str, ...] = ()
     validations: tuple[Validation, ...] = ()
     attributes: Attributes = Attributes()
     # For licensed weights: the model's page needs no login, so it leaves them out.
     private_weights: bool = False
+
+    @property
+    def scorers(self) -> list[Linear | Trees]:
+        return [self.scorer, *filter(None, [self.with_crp])]
+
+    @property
+    def fits(self) -> list[Provenance]:
+        """Every fit on the site's patients, the first first."""
+        return [*filter(None, [self.fitted]), *(step.fitted for step in self.recalibrations)]

@@ -1,25 +1,38 @@
 """How far unknown terms could move a sum. It is exact on a fine grid, so it never varies."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cds_service.models.spec import Spread
+from cds_service.models.spec import MOST_VALUES, Spread, Variable
 
 Array = NDArray[np.float64]
 # Possible values, and the chance of each.
 Distribution = tuple[Array, Array]
 
-_TAIL = 0.025
+# An unknown input's name, and the least that it can be.
+Unknowns = tuple[tuple[str, int], ...]
+
+TAIL = 0.025
+# These say whether there is dementia, which weighs so much that a range covers both answers.
+EITHER = frozenset({"dementia", "cognitive_impairment", "neurologic_disorder"})
 _GRID = 0.002
+_MOST_STEPS = 25_000
+
+
+def likely(variable: Variable, at_least: int, circumstances: Collection[str]) -> Distribution:
+    shifted = (spread for when, spread in variable.unknown_if.items() if when in circumstances)
+    return distribution(next(shifted, variable.unknown or Spread()), at_least)
 
 
 def distribution(spread: Spread, at_least: float = 0) -> Distribution:
     if spread.counts:
         values = np.array(list(spread.counts), dtype=float)
         chances = np.array(list(spread.counts.values()), dtype=float)
+    elif not 2 <= (spread.highest - spread.lowest) / spread.step <= MOST_VALUES:
+        raise ValueError("no such grid")
     else:
         values = np.arange(
             spread.lowest, spread.highest + spread.step / 2, spread.step, dtype=float
@@ -51,15 +64,16 @@ def variance(term: Distribution) -> float:
     return float(chances @ (values - chances @ values) ** 2)
 
 
-def central_interval(terms: Iterable[Distribution]) -> tuple[float, float]:
+def central_interval(terms: Sequence[Distribution]) -> tuple[float, float]:
     """The central 95% of the sum of independent terms."""
+    grid = max(_GRID, sum(float(np.ptp(values)) for values, _ in terms) / _MOST_STEPS)
     lowest, total = 0.0, np.ones(1)
     for values, chances in terms:
         lowest += float(values.min())
-        steps = np.rint((values - values.min()) / _GRID).astype(int)
+        steps = np.rint((values - values.min()) / grid).astype(int)
         widened = np.zeros(len(total) + steps.max())
         for step, chance in zip(steps, chances, strict=True):
             widened[step : step + len(total)] += chance * total
         total = widened
-    low, high = np.searchsorted(np.cumsum(total), [_TAIL, 1 - _TAIL])
-    return lowest + int(low) * _GRID, lowest + int(high) * _GRID
+    low, high = np.searchsorted(np.cumsum(total), [TAIL, 1 - TAIL])
+    return lowest + int(low) * grid, lowest + int(high) * grid

@@ -54,9 +54,7 @@ def test_with_nothing_unknown_the_range_is_a_point():
 def test_the_range_is_the_central_95_percent_of_independent_draws():
     unknown = "surgery_minutes", "asa_class", "moca_memory", "frailty", "recent_fall"
     rng = random.Random(1)
-    terms = {
-        term.input: distribution(term.unknown) for term in MODEL.spec.terms if term.input in unknown
-    }
+    terms = {v.name: distribution(v.unknown) for v in MODEL.spec.inputs if v.name in unknown}
     draws = sorted(
         score(**{name: rng.choices(*terms[name])[0] for name in unknown}).probability
         for _ in range(8000)
@@ -66,7 +64,7 @@ def test_the_range_is_the_central_95_percent_of_independent_draws():
 
 
 def test_each_distribution_has_the_moments_that_the_file_states():
-    spreads = [s for t in MODEL.spec.terms for s in (t.unknown, *t.unknown_if.values())]
+    spreads = [s for t in MODEL.spec.inputs for s in (t.unknown, *t.unknown_if.values())]
     by_moments = [s for s in spreads if isinstance(s, Spread) and not s.counts]
     assert len(by_moments) > 10
     for spread in by_moments:
@@ -134,10 +132,10 @@ def test_bands(probability, span, band):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda model: model.pop("intercept"), "intercept"),
+        (lambda model: model["scorer"].pop("intercept"), "intercept"),
         (lambda model: model.update(format=2), "format"),
-        (lambda model: model["terms"][0].update(input="dementa"), "did you mean 'dementia'"),
-        (lambda model: model["terms"][2]["unknown"].update(sd=0), "impossible distribution"),
+        (lambda model: model["inputs"][0].update(name="dementa"), "did you mean 'dementia'"),
+        (lambda model: model["inputs"][2]["unknown"].update(sd=0), "impossible distribution"),
     ],
 )
 def test_a_broken_model_file_is_named(tmp_path, change, message):
