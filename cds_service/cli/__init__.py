@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from cds_service.cli.options import batch_options
 from cds_service.errors import BadInput
 
 config_option = click.option(
@@ -140,6 +141,7 @@ def restore(file: Path, config_file: Path | None) -> None:
 @click.option("--at", metavar="INSTANT", help="As of then, e.g. 2027-01-04T09:00:00Z; default now.")
 @click.option("--surgery", metavar="TEXT", help="Assume that this operation is planned.")
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per patient.")
+@batch_options
 def assess(**options: Any) -> None:
     """Assess the patients in FHIR files, or on a server.
 
@@ -190,6 +192,7 @@ def mappings() -> None:
     "--out", type=click.Path(path_type=Path), help="Write the unknown codes to this new CSV."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@batch_options
 def coverage(**options: Any) -> None:
     """Show how much of an export can be read, and which codes to map."""
     from cds_service.cli.mapping_tools import coverage

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -10,16 +11,16 @@ import msgspec
 
 from cds_service import config
 from cds_service.assess import Assessor
+from cds_service.batch.run import Batch
 from cds_service.chart.records import Records
-from cds_service.cli.loading import instant_of, progress, read_export
-from cds_service.cli.report import printable, report
+from cds_service.cli.loading import instant_of, progress, values
+from cds_service.cli.report import report
 from cds_service.errors import BadInput
 from cds_service.fhir.decode import Page
 from cds_service.sources.addresses import why_unsafe
 
 # Nobody is waiting at a bedside, so a server gets longer than it does in a hook call.
 SERVER_SECONDS = 120
-_MOST_WARNINGS = 20
 
 
 def run(
@@ -30,27 +31,37 @@ def run(
     at: str | None,
     surgery: str | None,
     as_json: bool,
+    scheduler: str | None,
+    workers: int | None,
 ) -> None:
     if bool(paths) == bool(server):
         raise BadInput("give either files or --server")
+    if server and scheduler:
+        raise BadInput("--scheduler is for files")
     assessor = Assessor(config.load(config_file))
-    instant = instant_of(at, assessor.calendar)
-    charts = _from_server(assessor, server, patients) if server else _from_files(paths, patients)
-    for records in charts:
-        assessment = assessor.assess(records, instant, surgery=surgery)
-        click.echo(msgspec.json.encode(assessment.to_json()) if as_json else report(assessment))
+    job = partial(_text, instant_of(at, assessor.calendar), surgery, as_json, not server)
+    if server:
+        for records in _from_server(assessor, server, patients):
+            click.echo(job(assessor, records))
+        return
+    batch = Batch(assessor, job, only=patients, scheduler=scheduler, workers=workers)
+    with values(batch, paths, printing=True) as texts:
+        for text in texts:
+            click.echo(text)
+    if batch.account.failed:
+        raise SystemExit(1)
 
 
-def _from_files(paths: Sequence[Path], wanted: Sequence[str]) -> Iterable[Records]:
-    export = read_export(paths)
-    for cause, count in export.skipped.most_common(_MOST_WARNINGS):
-        click.echo(printable(f"Warning: {cause} ({count} skipped)"), err=True)
-    if len(export.skipped) > _MOST_WARNINGS:
-        click.echo(f"Warning: and {len(export.skipped) - _MOST_WARNINGS} more like these", err=True)
-    if missing := set(wanted) - {records.patient.key for records in export.patients}:
-        raise BadInput(f"--patient {min(missing)!r}: not in the files")
-    chosen = [r for r in export.patients if not wanted or r.patient.key in wanted]
-    return progress(chosen, "Assessing", printing=True)
+def _text(
+    at: float | None,
+    surgery: str | None,
+    as_json: bool,
+    daily: bool,
+    assessor: Assessor,
+    records: Records,
+) -> bytes | str:
+    assessment = assessor.assess(records, at, surgery=surgery, daily=daily)
+    return msgspec.json.encode(assessment.to_json()) if as_json else report(assessment)
 
 
 def _from_server(assessor: Assessor, base: str, patients: Sequence[str]) -> Iterator[Records]:

@@ -1,9 +1,8 @@
 """The mappings commands."""
 
-import csv
 import json
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,37 +10,41 @@ import msgspec
 
 from cds_service import config
 from cds_service.assess import Assessor
-from cds_service.cli.loading import instant_of, progress, read_export
+from cds_service.batch.run import Batch
+from cds_service.cli.loading import bars, instant_of, succeeded
 from cds_service.cli.report import printable, wrapped
-from cds_service.coverage.summary import Coverage, measure
+from cds_service.coverage.summary import Coverage, count, measure, total
 from cds_service.coverage.unmapped import Unmapped
 from cds_service.errors import BadInput
+from cds_service.outputs import write_csv
 from cds_service.terminology import site
 from cds_service.terminology.drug_codes import RELEASE_COLUMNS
 from cds_service.terminology.rxnorm import import_release
 from cds_service.terminology.tables import Tables
 
 _SHOWN = 10
-# What a spreadsheet would run as a formula, or turn into a number or a date that is not the same.
-_NOT_KEPT_AS_TEXT = re.compile(
-    r"[=+\-@'].*|0\d+(\.\d*)?|\d{12,}|\d+\.\d*0|\d+e\d+|\d\d?[-/.]\d\d?([-/.]\d+)?|(19|[2-9]\d)\d\d-[1-9]",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 def coverage(
-    paths: Sequence[Path], config_file: Path | None, at: str | None, out: Path | None, as_json: bool
+    paths: Sequence[Path],
+    config_file: Path | None,
+    at: str | None,
+    out: Path | None,
+    as_json: bool,
+    scheduler: str | None,
+    workers: int | None,
 ) -> None:
     if out and out.exists():
         raise BadInput(f"{out}: exists already, and may hold your work; choose another name")
     assessor = Assessor(config.load(config_file))
-    instant = instant_of(at, assessor.calendar)
-    export = read_export(paths)
-    patients = progress(export.patients, "Assessing")
-    found = measure(assessor, export.pages, patients, export.skipped, instant)
+    job = partial(count, instant_of(at, assessor.calendar))
+    batch = Batch(assessor, job, strays=True, scheduler=scheduler, workers=workers)
+    with bars() as batch.progress, batch.files(paths) as results:
+        counts = total(succeeded(results))
+    found = measure(counts, assessor.terms, batch.account.skipped)
     if out:
         header = *site.COLUMNS, "suggested", "name", "records", "kind", *site.OPTIONAL_COLUMNS
-        _write(out, header, map(_to_fill_in, found.unrecognised))
+        write_csv(out, header, map(_to_fill_in, found.unrecognised))
     if as_json:
         rows = [row._asdict() for row in found.unrecognised]
         click.echo(msgspec.json.encode(msgspec.structs.asdict(found) | {"unrecognised": rows}))
@@ -57,30 +60,13 @@ def coverage(
 
 def import_rxnorm(release: Path, out: Path) -> None:
     rows = import_release(release, Tables())
-    _write(out, RELEASE_COLUMNS, ((*row[:4], _as_text(row[4])) for row in rows))
+    write_csv(out, RELEASE_COLUMNS, rows)
     click.echo(f"Wrote {len(rows):,} codes to {out}. Use them with this in the configuration:")
     click.echo(f'rxnorm = "{out.resolve().as_posix()}"')
 
 
 def _to_fill_in(row: Unmapped) -> tuple[object, ...]:
-    system, code, name = map(_as_text, (row.system, row.code, row.name))
-    return system, code, "", row.suggested, name, row.records, row.kind, "", "", ""
-
-
-def _as_text(cell: str) -> str:
-    return f"'{cell}" if _NOT_KEPT_AS_TEXT.fullmatch(cell.strip()) else cell
-
-
-def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Whole or not at all, with the mark that Excel needs to read UTF-8."""
-    draft = path.with_name(f"{path.name}.part")
-    try:
-        with draft.open("w", encoding="utf-8-sig", newline="") as file:
-            csv.writer(file).writerows([header, *rows])
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise BadInput(f"{path}: {error.strerror}") from None
+    return row.system, row.code, "", row.suggested, row.name, row.records, row.kind, "", "", ""
 
 
 def _report(found: Coverage) -> Iterator[str]:
@@ -114,8 +100,8 @@ def _report(found: Coverage) -> Iterator[str]:
             yield printable(f"  {row.records:>7,}  {code[:44]}  {row.name[:44]}{hint}")
 
     yield _heading("Skipped") + ("" if found.skipped else "\n  Nothing.")
-    for cause, count in found.skipped.items():
-        yield wrapped(f"{count:>7,}  {cause}", hanging=" " * 9)
+    for cause, records in found.skipped.items():
+        yield wrapped(f"{records:>7,}  {cause}", hanging=" " * 9)
 
 
 def _heading(text: str) -> str:

@@ -1,16 +1,15 @@
 """How many drug records resolve to ingredients, and whether their codes and names agree."""
 
-from collections import ChainMap, Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
 from msgspec import Struct
 
 from cds_service.chart.medications import Described, describe
-from cds_service.chart.records import by_key
+from cds_service.chart.records import Records, by_key
 from cds_service.coverage.unmapped import Unmapped, tally
 from cds_service.fhir.datatypes import Concept
-from cds_service.fhir.decode import Page
 from cds_service.fhir.resources import (
     DrugRecord,
     Medication,
@@ -49,12 +48,12 @@ class DrugCoverage(Struct):
 
 
 def drug_coverage(
-    pages: Collection[Page], terms: Terminology
+    found_in: Counter[tuple[str, Described]], terms: Terminology
 ) -> tuple[DrugCoverage, list[Unmapped]]:
     found = DrugCoverage()
     unknown: Counter[Concept] = Counter()
     disagreeing: Counter[tuple[str, str, str]] = Counter()
-    for (type_name, described), count in Counter(_descriptions(pages, terms.drugs)).items():
+    for (type_name, described), count in found_in.items():
         whole, parts, _ = described
         resolution = found.by_type.setdefault(type_name, Resolution())
         resolution.records += count
@@ -79,15 +78,12 @@ def drug_coverage(
     return found, tally("drug", unknown, lambda concept: _misspelt(concept, terms.drugs), terms)
 
 
-def _descriptions(pages: Collection[Page], drugs: Drugs) -> Iterator[tuple[str, Described]]:
-    everywhere = by_key(medication for page in pages for medication in page.of(Medication))
-    requests = by_key(request for page in pages for request in page.of(MedicationRequest))
-    for page in pages:
-        medications = ChainMap(by_key(page.of(Medication)), everywhere)
-        orders = ChainMap(by_key(page.of(MedicationRequest)), requests)
-        for kind in _TYPES:
-            for record in page.of(kind):
-                yield kind.__name__, _describe(record, medications, orders, drugs)
+def descriptions(records: Records, drugs: Drugs) -> Iterator[tuple[str, Described]]:
+    """Each drug record's type, and all that describes its drug."""
+    orders = by_key(records.of(MedicationRequest))
+    for kind in _TYPES:
+        for record in records.of(kind):
+            yield kind.__name__, _describe(record, records.medications, orders, drugs)
 
 
 def _describe(

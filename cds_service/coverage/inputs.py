@@ -1,7 +1,7 @@
 """How often each input is known, and why not."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -25,19 +25,20 @@ class InputCoverage(Struct):
     unknown: dict[str, int] = {}
 
 
-def input_coverage(
-    assessor: Assessor, patients: Iterable[Records], at: float | None
-) -> dict[str, InputCoverage]:
-    """Without an instant, each chart is read as of its own last record, however old the export."""
-    reasons: dict[str, Counter[str]] = defaultdict(Counter)
-    for records in patients:
-        instant = _last_record(records, assessor.calendar) if at is None else at
-        assessment = assessor.assess(records, instant, exported_then=at is None)
-        for name, given in assessment.features.items():
-            reasons[name][given.why] += 1
+def reasons(assessor: Assessor, records: Records, at: float | None) -> Iterator[tuple[str, str]]:
+    """Each input, and why it is unknown. By default as of the chart's last record, however old."""
+    instant = _last_record(records, assessor.calendar) if at is None else at
+    assessment = assessor.assess(records, instant, exported_then=at is None)
+    return ((name, given.why) for name, given in assessment.features.items())
+
+
+def input_coverage(found: Counter[tuple[str, str]]) -> dict[str, InputCoverage]:
+    by_input: dict[str, Counter[str]] = defaultdict(Counter)
+    for (name, why), count in found.items():
+        by_input[name][why] = count
     return {
         name: InputCoverage(counts.pop("", 0), dict(counts.most_common()))
-        for name, counts in reasons.items()
+        for name, counts in by_input.items()
     }
 
 

@@ -1,16 +1,15 @@
 """The codes that no table knows, counted, each with a concept that its name suggests."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from cds_service.chart.interventions import Planned, descriptions_of
 from cds_service.chart.readings import VOID, cannot_assess
+from cds_service.chart.records import Records
 from cds_service.fhir.datatypes import Concept
-from cds_service.fhir.decode import Page
 from cds_service.fhir.resources import (
     Appointment,
-    Condition,
     Observation,
     Procedure,
     ServiceRequest,
@@ -59,7 +58,7 @@ def tally(
     return list(rows.values())
 
 
-def diagnoses(pages: Iterable[Page], terms: Terminology) -> list[Unmapped]:
+def diagnoses(found: Counter[Concept], terms: Terminology) -> list[Unmapped]:
     def suggest(concept: Concept) -> str:
         return min(
             (
@@ -70,12 +69,20 @@ def diagnoses(pages: Iterable[Page], terms: Terminology) -> list[Unmapped]:
             default="",
         )
 
-    found = Counter(c.code for page in pages for c in page.of(Condition) if c.code)
     unknown = Counter({c: n for c, n in found.items() if not terms.diagnoses.by_code(c)})
     return tally(DIAGNOSIS, unknown, suggest, terms)
 
 
-def services(pages: Iterable[Page], terms: Terminology) -> list[Unmapped]:
+def service_names(records: Records) -> Iterator[tuple[Concept, ...]]:
+    planned: list[Planned] = [
+        *records.of(ServiceRequest),
+        *records.of(Procedure),
+        *records.of(Appointment),
+    ]
+    return (descriptions_of(record)[0] for record in planned)
+
+
+def services(found: Counter[tuple[Concept, ...]], terms: Terminology) -> list[Unmapped]:
     def suggest(concept: Concept) -> str:
         service = terms.operations.read((concept,), ())
         if service is None or not service.is_operation:
@@ -83,20 +90,20 @@ def services(pages: Iterable[Page], terms: Terminology) -> list[Unmapped]:
         return service.kind.id if service.kind else "operation"
 
     unknown: Counter[Concept] = Counter()
-    for page in pages:
-        records: list[Planned] = [
-            *page.of(ServiceRequest),
-            *page.of(Procedure),
-            *page.of(Appointment),
-        ]
-        for names, count in Counter(descriptions_of(record)[0] for record in records).items():
-            if names and not terms.operations.by_code(names):
-                unknown[names[-1]] += count
+    for names, count in found.items():
+        if names and not terms.operations.by_code(names):
+            unknown[names[-1]] += count
     return tally(SERVICE, unknown, suggest, terms)
 
 
-def observations(pages: Iterable[Page], terms: Terminology) -> list[Unmapped]:
+def unknown_observations(records: Records, terms: Terminology) -> Iterator[Concept]:
     """Those matched by name are listed too: a server is searched by code, and would miss them."""
+    for part, meaning in _parts(records, terms):
+        if (not meaning or meaning.by_name) and (code := read_concept(part.code_json)):
+            yield code
+
+
+def observations(unknown: Counter[Concept], terms: Terminology) -> list[Unmapped]:
     named = [*terms.tables.rows("observation-names", "concept", "words")]
     hints = Names([*named, *terms.tables.rows("observation-hints", "concept", "words")])
 
@@ -107,51 +114,54 @@ def observations(pages: Iterable[Page], terms: Terminology) -> list[Unmapped]:
         found = hints.find(concept.name)
         return max(sorted(found), key=found.__getitem__, default="")
 
-    unknown = Counter(
-        code
-        for part, meaning in _parts(pages, terms)
-        if (not meaning or meaning.by_name) and (code := read_concept(part.code_json))
-    )
     return tally("observation", unknown, suggest, terms)
 
 
-def unusable_values(
-    pages: Iterable[Page], terms: Terminology
-) -> tuple[Counter[str], list[Unmapped]]:
-    """Why values of recognised Observations were passed over, and the answers among them."""
+class Unusable(NamedTuple):
+    """The value of a recognised Observation that was passed over."""
+
+    concept: str
+    cause: str
+    # If that was an answer that a site could map.
+    answer: Concept | None
+
+
+def unusable_values(records: Records, terms: Terminology) -> Iterator[Unusable]:
     values = terms.observations.values
-    causes: Counter[str] = Counter()
-    answers: dict[str, Counter[Concept]] = {}
-    for part, meaning in _parts(pages, terms):
+    for part, meaning in _parts(records, terms):
         if meaning is None or values.read(meaning.measure, part, meaning.usual_unit) is not None:
             continue
         measure, quantity = meaning.measure, read_quantity(part.quantity_json)
+        answer = None
         if quantity and quantity.value is not None:
             unit = quantity.code or quantity.unit or meaning.usual_unit
             fits = measure.scale != "measured" or values.factor(measure.concept, unit)
             cause = "an impossible value" if fits else f"the unit {unit!r}" if unit else "no unit"
         elif (text := values.answer(measure, part)) and not cannot_assess(measure, part, values):
             cause = "an answer that was not understood"
-            answers.setdefault(measure.concept, Counter())[
-                part.value_codeable_concept or Concept(text=text)
-            ] += 1
+            answer = part.value_codeable_concept or Concept(text=text)
         else:
             cause = "no value"
-        causes[f"{measure.concept}: {cause}"] += 1
-    rows = [
+        yield Unusable(measure.concept, cause, answer)
+
+
+def answers(found: Counter[Unusable], terms: Terminology) -> list[Unmapped]:
+    by_concept: dict[str, Counter[Concept]] = {}
+    for (concept, _, answer), count in found.items():
+        if answer:
+            by_concept.setdefault(concept, Counter())[answer] += count
+    return [
         row._replace(suggested=concept)
-        for concept, counts in answers.items()
+        for concept, counts in by_concept.items()
         for row in tally(ANSWER, counts, lambda _: "", terms)
     ]
-    return causes, rows
 
 
-def _parts(pages: Iterable[Page], terms: Terminology) -> Iterator[tuple[Part, Meaning | None]]:
-    for page in pages:
-        for observation in page.of(Observation):
-            if observation.status not in VOID:
-                parts: tuple[Part, ...] = (observation, *observation.component)
-                for part in parts:
-                    meaning = terms.observations.meaning(bytes(part.code_json))
-                    if meaning is not MALFORMED:
-                        yield part, meaning
+def _parts(records: Records, terms: Terminology) -> Iterator[tuple[Part, Meaning | None]]:
+    for observation in records.of(Observation):
+        if observation.status not in VOID:
+            parts: tuple[Part, ...] = (observation, *observation.component)
+            for part in parts:
+                meaning = terms.observations.meaning(bytes(part.code_json))
+                if meaning is not MALFORMED:
+                    yield part, meaning

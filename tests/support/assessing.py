@@ -1,16 +1,16 @@
-"""Assesses resources as the command line does, without files on disk."""
+"""Assesses resources as the command line does."""
 
 import json
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
 from cds_service.assess import Assessor
+from cds_service.batch.run import Batch
 from cds_service.config import Config
-from cds_service.fhir.decode import decode
-from cds_service.sources.export import Export
 from tests.support.charts import bundle, hypertension, patient
 
 
@@ -23,12 +23,20 @@ def assess(*resources, at=None, surgery=None, gaps=(), assessor=None):
     """The JSON for one patient, who is 80 unless a Patient is given."""
     if not any(r.get("resourceType") == "Patient" for r in resources):
         resources = patient(), *resources
-    page = decode(json.dumps(bundle(*resources)).encode())
-    (records,) = Export({Path("chart.json"): page}).patients
-    records.gaps |= dict.fromkeys(gaps, "the server answered 500")
     instant = at and datetime.fromisoformat(at).timestamp()
-    found = (assessor or default_assessor()).assess(records, instant, surgery=surgery)
-    return msgspec.json.decode(msgspec.json.encode(found.to_json()))
+    batch = Batch(assessor or default_assessor(), partial(_assessed, instant, surgery, gaps))
+    with TemporaryDirectory() as folder:
+        chart = Path(folder, "chart.json")
+        chart.write_text(json.dumps(bundle(*resources)))
+        with batch.files([chart]) as results:
+            (found,) = results
+    assert not batch.account.failed, found
+    return msgspec.json.decode(found.value)
+
+
+def _assessed(instant, surgery, gaps, assessor, records):
+    records.gaps |= dict.fromkeys(gaps, "the server answered 500")
+    return msgspec.json.encode(assessor.assess(records, instant, surgery=surgery).to_json())
 
 
 def feature(name, *resources, **options):

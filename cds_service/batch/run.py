@@ -1,0 +1,94 @@
+"""The one way in which a command reads many patients."""
+
+import pickle
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Generic
+
+from cds_service.assess import Assessor
+from cds_service.batch.charts import Outcome
+from cds_service.batch.damage import Lost
+from cds_service.batch.grouping import Grouping, Wanted
+from cds_service.batch.parcels import perform_all
+from cds_service.batch.results import Account, Done, Failed, Job, Progress, T, quietly
+from cds_service.batch.scratch import scratch_folder, writing_in
+from cds_service.batch.survey import File
+from cds_service.batch.workers import cores, local_workers
+from cds_service.errors import BadInput
+from cds_service.fhir.resources import CHART_TYPES, DocumentReference, Record
+from cds_service.sources.files import find_files, text_size
+
+USUAL_TYPES = tuple(kind for kind in CHART_TYPES if kind is not DocumentReference)
+# Less text than this is not worth another process.
+_PER_WORKER = 2**25
+
+Results = Iterator[Done[T] | Failed]
+
+
+@dataclass
+class Batch(Generic[T]):
+    """The job and `select` must be picklable. The job must not keep the records it is given."""
+
+    assessor: Assessor
+    job: Job[T]
+    types: Sequence[type[Record]] = USUAL_TYPES
+    # Decides from a patient's Patient and Encounters whether the rest is read.
+    select: Job[bool] | None = None
+    # Patients' ids.
+    only: Collection[str] = ()
+    # Whether the job is also given the records that have no patient, with a gap for "Patient".
+    strays: bool = False
+    scheduler: str | None = None
+    workers: int | None = None
+    progress: Progress | None = None
+    # Whole once the results have ended.
+    account: Account = field(default_factory=Account, init=False)
+
+    def __post_init__(self) -> None:
+        # So that small input fails wherever large input would.
+        pickle.dumps((self.job, self.select))
+
+    @contextmanager
+    def files(self, paths: Sequence[Path]) -> Iterator[Results[T]]:
+        files = [File(n, str(path), path) for n, path in enumerate(find_files(paths))]
+        with scratch_folder() as folder, ExitStack() as stack:
+            grouping, results = self._start(stack, folder, files, [])
+            for file in grouping.files:
+                if file.path is None and Path(file.name) in paths:
+                    raise BadInput(f"{file.name}: not FHIR: it has no resourceType")
+            if not grouping.people:
+                raise BadInput(f"{', '.join(map(str, paths[:3]))}: no readable Patient resource")
+            yield results
+
+    def _start(
+        self, stack: ExitStack, folder: Path, files: list[File], lost: Sequence[Lost]
+    ) -> tuple[Grouping, Results[T]]:
+        size = sum(text_size(file.path) for file in files if file.path)
+        count = self.workers or max(min(cores(), size // _PER_WORKER), 1)
+        workers = stack.enter_context(local_workers(self.assessor, count))
+        wanted = Wanted(tuple(dict.fromkeys(self.types)), self.select, self.only, self.strays)
+        grouping = Grouping(folder, wanted, workers, self.progress or quietly)
+        self.account = Account()
+        with writing_in(folder):
+            grouping.group(files, lost, self.account)
+        outcomes = workers(partial(perform_all, self.job), grouping.parcels())
+        return grouping, self._counted(self._results(grouping, outcomes))
+
+    def _results(self, grouping: Grouping, parcels: Iterable[list[Outcome[T]]]) -> Results[T]:
+        done = 0
+        for outcomes in parcels:
+            for outcome in outcomes:
+                grouping.count(outcome)
+                yield from outcome.results
+            done += len(outcomes)
+            (self.progress or quietly)("Assessing", done, len(grouping))
+        yield from grouping.undecided
+
+    def _counted(self, results: Results[T]) -> Results[T]:
+        for result in results:
+            self.account.patients += 1
+            self.account.failed += isinstance(result, Failed)
+            yield result

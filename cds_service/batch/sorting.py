@@ -1,0 +1,180 @@
+"""Puts each line in the slot of its patient and type. Most lines are never decoded here."""
+
+import json
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cds_service.assess import Assessor
+from cds_service.batch.damage import Notes
+from cds_service.batch.heads import ODD, Block, line_of, page_of_line
+from cds_service.batch.roster import Roster
+from cds_service.batch.scratch import writing_in
+from cds_service.batch.shared import SHARED_TYPES, Shared
+from cds_service.batch.spill import Run, Spill
+from cds_service.fhir.datatypes import codes_of, key_of
+from cds_service.fhir.decode import decode_lines
+from cds_service.fhir.resources import Composition, Record, Resource
+from cds_service.sources.files import CutOff, blocks
+
+# Records that have no patient are spread over this many made-up ones, after the real ones.
+STRAYS = 256
+_SECTIONS = {"11450-4": "Condition", "10160-0": "MedicationStatement"}
+_UNWANTED, _DECODE = -1, -2
+_MOST_REMEMBERED = 2**18
+
+
+class Piece(NamedTuple):
+    file: int
+    path: str
+    start: int
+    end: int
+    # Whether it is a page of a search whose next page is missing.
+    is_partial: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Sorting:
+    folder: Path
+    types: Sequence[type[Record]]
+    # A byte for each patient's number: whether their records are wanted.
+    chosen: bytes
+    keeps_strays: bool
+    keeps_shared: bool
+    # Tells one sorting from another in a worker, which remembers references.
+    serial: str
+
+    def __call__(self, _: Assessor, pieces: list[Piece]) -> tuple[list[Run], Notes]:
+        with (
+            writing_in(self.folder),
+            closing(Roster(self.folder)) as roster,
+            closing(Shared(self.folder, writing=True)) as shared,
+        ):
+            sorter = _Sorter(self, roster, shared)
+            for piece in pieces:
+                sorter.sort(piece)
+            sorter.spill.flush()
+        return sorter.spill.runs, sorter.notes
+
+
+class _Remembered(dict[str, int]):
+    find: Callable[[str], int]
+
+    def __missing__(self, text: str) -> int:
+        if len(self) >= _MOST_REMEMBERED:
+            self.clear()
+        found = self[text] = self.find(text)
+        return found
+
+
+@lru_cache(1)
+def _references(_serial: str) -> _Remembered:
+    return _Remembered()
+
+
+class _Sorter:
+    def __init__(self, plan: Sorting, roster: Roster, shared: Shared) -> None:
+        self.spill, self.notes = Spill(plan.folder), Notes()
+        self._plan, self._roster, self._shared = plan, roster, shared
+        self._columns = {kind: column for column, kind in enumerate(plan.types)}
+        self._column_of, self._number_of = _Remembered(), _references(plan.serial)
+        self._column_of.find, self._number_of.find = self._column, self._number
+        self._met: list[Resource] = []
+
+    def sort(self, piece: Piece) -> None:
+        place = piece.start
+        try:
+            for block in map(Block, blocks(Path(piece.path), piece.start, piece.end)):
+                self._sort(block, piece)
+                if self._met:
+                    self._shared.add(piece.file, place, self._met)
+                    self._met.clear()
+                place += len(block.text)
+        except CutOff as error:
+            self.notes.cut_off[piece.file] = str(error)
+
+    def _sort(self, block: Block, piece: Piece) -> None:
+        names, count = set(block.types), len(block.types)
+        self.notes.types.update((piece.file, name) for name in names - {ODD, "Bundle"})
+        if len(names) > 1:
+            columns = np.fromiter(map(self._column_of.__getitem__, block.types), int, count)
+        elif (column := self._column_of[names.pop()]) == _UNWANTED:
+            return
+        else:
+            columns = np.full(count, column)
+        numbers = np.fromiter(map(self._number_of.__getitem__, block.subjects()), int, count)
+        slots = numbers * len(self._columns) + columns
+        slots[(numbers == _DECODE) | piece.is_partial] = _DECODE
+        slots[(numbers == _UNWANTED) | (columns == _UNWANTED)] = _UNWANTED
+        slots[columns == _DECODE] = _DECODE
+        kept = np.flatnonzero(slots != _UNWANTED)
+        slots, lines = slots[kept], block.lines(kept)
+        if _DECODE not in slots:
+            self.spill.add(piece.file, slots, lines)
+            return
+        placed: list[tuple[int, bytes]] = []
+        for slot, line in zip(slots.tolist(), lines, strict=True):
+            placed += self._decode(line, piece) if slot == _DECODE else [(slot, line)]
+        self.spill.add(piece.file, [slot for slot, _ in placed], [line for _, line in placed])
+
+    def _column(self, name: str) -> int:
+        for kind, column in self._columns.items():
+            if kind.__name__ == name:
+                return column if kind.owner is Record.owner else _DECODE
+        if name in (kind.__name__ for kind in SHARED_TYPES):
+            return _DECODE if self._plan.keeps_shared else _UNWANTED
+        # The decoder knows which types of older FHIR versions we would miss.
+        is_old = decode_lines([json.dumps({"resourceType": name}).encode()]).damaged
+        return _DECODE if is_old or name in (ODD, "Bundle", "Patient", "Composition") else _UNWANTED
+
+    def _number(self, reference: str) -> int:
+        owners = self._roster.anywhere(key) if (key := key_of(reference)) else []
+        if len(owners) != 1:
+            return _DECODE
+        return owners[0] if self._plan.chosen[owners[0]] else _UNWANTED
+
+    def _decode(self, line: bytes, piece: Piece) -> Iterator[tuple[int, bytes]]:
+        page = page_of_line(line)
+        self.notes.damaged.update((piece.file, entry) for entry in page.damaged)
+        for kind, resources in page.resources.items():
+            self.notes.types.add((piece.file, kind.__name__))
+            if kind in SHARED_TYPES and self._plan.keeps_shared:
+                self._met += resources
+            elif kind in self._columns:
+                for record in resources:
+                    if (number := self._owner(record, piece)) != _UNWANTED:
+                        yield number * len(self._columns) + self._columns[kind], line_of(record)
+        for document in page.of(Composition):
+            for name in _left_out(document):
+                why = "the document leaves that section out"
+                self.notes.gaps[piece.file, document.owner, name] = why
+
+    def _owner(self, record: Record, piece: Piece) -> int:
+        key, name, chosen = record.owner, type(record).__name__, self._plan.chosen
+        owners = self._roster.owners(key, piece.file)
+        if len(owners) > 1 and key:
+            self.notes.gaps[piece.file, key, name] = "two patients in the files share this id"
+        if owners and piece.is_partial:
+            self.notes.gaps[piece.file, key, name] = "only the first part was saved"
+        if len(owners) == 1:
+            return owners[0] if chosen[owners[0]] else _UNWANTED
+        cause = "whose patient is unclear" if owners else "whose patient is missing"
+        self.notes.strays[piece.file, name, cause] += 1
+        spread = zlib.crc32(key.encode()) if key else piece.file
+        return len(chosen) + spread % STRAYS if self._plan.keeps_strays else _UNWANTED
+
+
+def _left_out(document: Composition) -> list[str]:
+    """A summary's section may be empty because nobody asked, which is not "none known"."""
+    return [
+        _SECTIONS[code]
+        for section in document.section
+        if section.empty_reason and "nilknown" not in codes_of(section.empty_reason)
+        for code in codes_of(section.code) & _SECTIONS.keys()
+    ]

@@ -1,0 +1,93 @@
+"""The first look at each file: what it holds, and its patients. A document is made NDJSON."""
+
+from collections import Counter
+from collections.abc import Collection
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cds_service.assess import Assessor
+from cds_service.batch.heads import ODD, Block, line_of, page_of_line
+from cds_service.batch.roster import Roster
+from cds_service.batch.scratch import new_file, writing_in
+from cds_service.fhir.decode import Damaged, Page
+from cds_service.fhir.resources import Composition, Location, Medication, Patient
+from cds_service.sources.files import CutOff, Lines, blocks, open_file
+
+_MAY_BE_PATIENT = {"Patient", "Bundle", ODD}
+_ALWAYS_READ = {Composition, Location, Medication}
+
+
+@dataclass(slots=True)
+class File:
+    number: int
+    # As messages call it.
+    name: str
+    # Of its NDJSON; None if it is not FHIR.
+    path: Path | None
+    # The names of the types that it is known to hold. Only its first lines may have been seen.
+    types: set[str] = field(default_factory=set)
+    is_document: bool = False
+    is_bundle: bool = False
+    address: str | None = None
+    next_page: str | None = None
+    damaged: Counter[Damaged] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Survey:
+    folder: Path
+    types: Collection[type]
+
+    def __call__(self, _: Assessor, files: list[File]) -> list[File]:
+        with writing_in(self.folder), closing(Roster(self.folder, writing=True)) as roster:
+            return [self._look_at(file, roster) for file in files]
+
+    def _look_at(self, given: File, roster: Roster) -> File:
+        file = File(given.number, given.name, given.path, set(given.types))
+        match file.path and open_file(file.path):
+            case Lines(sample) if file.path:
+                file.types |= types_in(Block(sample))
+                if "Patient" in file.types:
+                    _add_patients(file, file.path, roster)
+            case Page() as page:
+                roster.add(file.number, 0, page.of(Patient))
+                self._unpack(page, file)
+            case _:
+                file.path = None
+        return file
+
+    def _unpack(self, page: Page, file: File) -> None:
+        file.types = _names(page)
+        file.is_document, file.is_bundle = True, page.is_bundle
+        file.address, file.next_page = page.link("self"), page.link("next")
+        file.damaged = Counter(page.damaged)
+        with new_file(self.folder, ".ndjson") as (file.path, out):
+            for kind, resources in page.resources.items():
+                if kind in self.types or kind in _ALWAYS_READ:
+                    out.writelines(map(line_of, resources))
+
+
+def types_in(block: Block) -> set[str]:
+    """With those inside a Bundle that is written as one line."""
+    nested = [n for n, name in enumerate(block.types) if name in ("Bundle", ODD)]
+    inside = (_names(page_of_line(line)) for line in block.lines(nested))
+    return set(block.types).union(*inside) - {"Bundle", ODD}
+
+
+def _names(page: Page) -> set[str]:
+    return {kind.__name__ for kind, resources in page.resources.items() if resources}
+
+
+def _add_patients(file: File, path: Path, roster: Roster) -> None:
+    count = 0
+    # Damage is counted when the file is sorted.
+    with suppress(CutOff):
+        for block in map(Block, blocks(path)):
+            lines = block.lines(
+                [n for n, name in enumerate(block.types) if name in _MAY_BE_PATIENT]
+            )
+            patients = [patient for line in lines for patient in page_of_line(line).of(Patient)]
+            roster.add(file.number, count, patients)
+            count += len(patients)
+            file.types.update(set(block.types) - {"Bundle", ODD})

@@ -1,0 +1,112 @@
+"""Runs tasks in this process or on this machine's cores, and gives their results in order."""
+
+import gc
+import math
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from cds_service.assess import Assessor
+from cds_service.config import Config
+from cds_service.errors import BadInput
+
+A = TypeVar("A")
+B = TypeVar("B")
+Task = Callable[[Assessor, A], B]
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_assessor: Assessor
+
+
+class Workers(Protocol):
+    def __call__(self, task: Task[A, B], items: Iterable[A]) -> Iterator[B]: ...
+
+
+def in_order(start: Callable[[A], Any], items: Iterable[A], ahead: int) -> Iterator[Any]:
+    """The results of the futures that `start` makes, of which only a few exist at a time."""
+    running: deque[Any] = deque()
+    for item in items:
+        running.append(start(item))
+        if len(running) > ahead:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+@contextmanager
+def local_workers(assessor: Assessor, count: int) -> Iterator[Workers]:
+    def here(task: Task[A, B], items: Iterable[A]) -> Iterator[B]:
+        return map(partial(task, assessor), items)
+
+    def there(task: Task[A, B], items: Iterable[A]) -> Iterator[B]:
+        return in_order(lambda item: pool.submit(_perform, task, item), items, 2 * count)
+
+    if count == 1:
+        yield here
+        return
+    # A fork inherits the modules and tables for nothing, but is not safe beside threads.
+    forks = sys.platform == "linux" and threading.active_count() == 1
+    context = multiprocessing.get_context("fork" if forks else "spawn")
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(count, context, _start, (assessor if forks else assessor.config,))
+    try:
+        yield there
+    except BrokenExecutor:
+        raise BadInput("a worker process was killed; if memory ran out, lower --workers") from None
+    finally:
+        # They hold nothing that is worth waiting for.
+        for process in set(multiprocessing.active_children()) - others:
+            process.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+def _start(given: Assessor | Config) -> None:
+    global _assessor
+    _assessor = Assessor(given) if isinstance(given, Config) else given
+    # The main process decides how the run ends.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.freeze()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _perform(task: Task[Any, Any], item: object) -> Any:
+    return task(_assessor, item)
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    quotas: list[float] = []
+    with suppress(OSError):
+        quotas += cpu_quotas(_CGROUPS, Path("/proc/self/cgroup").read_text())
+    return math.ceil(min([len(os.sched_getaffinity(0)), *quotas]))
+
+
+def cpu_quotas(root: Path, membership: str) -> Iterator[float]:
+    """In cores, of our control group and of each above it, in either version of cgroups."""
+    for line in membership.splitlines():
+        _, controller, group = line.split(":", 2)
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controller else ["cpu.max"]
+        for level in (Path(group), *Path(group).parents):
+            folder = root / controller / level.relative_to("/")
+            with suppress(OSError, ValueError):
+                quota, period = " ".join((folder / name).read_text() for name in names).split()
+                if int(quota) > 0:
+                    yield int(quota) / int(period)
