@@ -6,10 +6,10 @@ from datetime import tzinfo
 
 from cds_service.chart.places import Place, place_at
 from cds_service.chart.stays import UNCLOSED, inpatient, stay_of
-from cds_service.fhir.datatypes import Coding, Concept, Element, Reference, codes_of
+from cds_service.fhir.datatypes import Coding, Concept, Element, codes_of
 from cds_service.fhir.dates import ALWAYS, DAY, NEVER, Calendar
 from cds_service.fhir.parts import part_reader
-from cds_service.fhir.resources import Encounter, Location, Patient
+from cds_service.fhir.resources import Encounter, Location, Patient, read_reference
 
 _DIED = {"exp", "expired", "died", "deceased", "dead", "death"}
 
@@ -18,7 +18,6 @@ class _Hospitalization(Element, frozen=True):
     discharge_disposition: Concept | None = None
 
 
-_read_reference = part_reader(Reference, "partOf")
 _read_hospitalization = part_reader(_Hospitalization, "hospitalization")
 
 
@@ -114,7 +113,7 @@ def _with_parts(stays: list[Admission], encounters: list[Encounter]) -> list[Adm
     parents = {
         key: parent.key
         for encounter in encounters
-        if encounter.part_of_json and (parent := _read_reference(encounter.part_of_json))
+        if encounter.part_of_json and (parent := read_reference(encounter.part_of_json))
         for key in encounter.keys
     }
     if not parents:

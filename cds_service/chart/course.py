@@ -68,6 +68,11 @@ class Course:
         why = self.records.gaps.get(type_name, "")
         return why or (self.screens.gap if type_name == "Observation" else "")
 
+    def screened(self, start: float, end: float) -> bool | None:
+        """Whether any screen then was positive. None if there was none, or one may be missing."""
+        found = self.screens.verdict(start, end)
+        return found if found or not self.gap("Observation") else None
+
     def values_of(self, concept: str) -> Series:
         if (found := self._series.get((False, concept))) is None:
             screen = concept == "delirium_screen"

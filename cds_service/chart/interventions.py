@@ -30,13 +30,17 @@ Planned = ServiceRequest | Appointment | Procedure
 def service_of(record: Planned, table: Operations) -> Service | None:
     """None for a void record, and for one of no interest to us."""
     service = table.read(*descriptions_of(record))
-    if service is None or record.status in _VOID:
+    if service is None or is_void(record):
         return None
-    if isinstance(record, Appointment):
-        return None if _is_visit(record, service, table) else service
-    if isinstance(record, Procedure):
-        return None if record.not_done or record.not_performed else service
-    return None if record.do_not_perform else service
+    return (
+        None if isinstance(record, Appointment) and _is_visit(record, service, table) else service
+    )
+
+
+def is_void(record: Planned) -> bool:
+    if isinstance(record, Procedure) and (record.not_done or record.not_performed):
+        return True
+    return record.status in _VOID or bool(getattr(record, "do_not_perform", None))
 
 
 def _is_visit(appointment: Appointment, service: Service, table: Operations) -> bool:

@@ -50,7 +50,7 @@ class Screens:
         if any(screen.positive for screen in screens):
             return True
         all_clear = bisect_left(unclear, start) == bisect_left(unclear, end)
-        return False if screens and all_clear and not self.gap else None
+        return False if screens and all_clear else None
 
     def points(self) -> list[Point]:
         return [(screen.known, screen.time, float(screen.positive)) for screen in self.all]

@@ -63,7 +63,13 @@ class Series:
             self._seen = count
         return count > 0
 
+    def times(self, start: float, end: float) -> list[float]:
+        """Of the points that became known from the start until just before the end."""
+        return [time for _, time, _ in self._known(start, end)]
+
+    def _known(self, start: float, end: float) -> list[Point]:
+        return self._points[bisect_left(self._points, (start,)) : bisect_left(self._points, (end,))]
+
     def past_day(self, at: float) -> list[float]:
         since = at - DAY
-        known = self._points[bisect_left(self._points, (since,)) : bisect_left(self._points, (at,))]
-        return [value for _, time, value in known if time >= since]
+        return [value for _, time, value in self._known(since, at) if time >= since]

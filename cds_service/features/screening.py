@@ -65,8 +65,7 @@ def delirious_before(course: Course, start: float) -> bool:
 
 def delirium_after(course: Course, start: float) -> bool | None:
     """Within 7 days. None if nobody screened then, or a screen may be missing."""
-    found = course.screens.verdict(start, course.calendar.latest(start) + OUTCOME_WITHIN)
-    return found if found or not course.gap("Observation") else None
+    return course.screened(start, course.calendar.latest(start) + OUTCOME_WITHIN)
 
 
 def _day_of(instant: float, calendar: Calendar) -> tuple[float, float]:

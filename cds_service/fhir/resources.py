@@ -22,6 +22,7 @@ from cds_service.fhir.parts import ABSENT, part_reader
 NO_ID = "(no id)"
 
 read_concept = part_reader(Concept, "code")
+read_reference = part_reader(Reference, "reference")
 read_quantity = part_reader(Quantity, "valueQuantity")
 
 
@@ -225,6 +226,11 @@ class ServiceRequest(Record):
     occurrence_timing: Timing | None = None
     based_on: tuple[Reference, ...] = ()
     reason_code: Concepts | None = None
+    encounter_json: Raw = field(default=ABSENT, name="encounter")
+
+    @property
+    def encounter_key(self) -> str:
+        return (read_reference(self.encounter_json) or Reference()).key
 
 
 class Participant(Element, frozen=True):

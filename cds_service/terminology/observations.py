@@ -107,10 +107,10 @@ class Observations:
 
     def _meaning(self, code_json: bytes) -> Meaning | None:
         if concept := read_concept(code_json):
-            return self._meaning_of(concept)
+            return self.meaning_of(concept)
         return MALFORMED if is_malformed(code_json, read_concept) else None
 
-    def _meaning_of(self, concept: Concept) -> Meaning | None:
+    def meaning_of(self, concept: Concept) -> Meaning | None:
         site, codes = self._vocabulary.site, self._vocabulary.systems.codes(concept)
         for system, code in codes:
             if system == FEATURE and (measure := self.measures.get(code)):

@@ -5,9 +5,11 @@ from functools import cached_property
 from pathlib import Path
 
 from cds_service.fhir.datatypes import Coding, Concept
+from cds_service.terminology.actions import WorkUp, tests_in
 from cds_service.terminology.diagnoses import Diagnoses
 from cds_service.terminology.doses import Doses
 from cds_service.terminology.drugs import Drugs
+from cds_service.terminology.keywords import Keywords
 from cds_service.terminology.observations import DAILY, USUAL, Observations
 from cds_service.terminology.operations import Operations
 from cds_service.terminology.reader import Vocabulary
@@ -35,7 +37,11 @@ class Terminology:
         self.operations = Operations(vocabulary)
         if self.site.rows:
             concepts = {*self.diagnoses.concepts, *self.drugs.concepts, *self.operations.concepts}
-            concepts |= {*self.daily.measures, "panel"}
+            concepts |= {
+                *self.daily.measures,
+                "panel",
+                *(test.concept for test in tests_in(tables)),
+            }
             check_site(self.site, concepts, {*self.operations.kinds, "operation"}, self.daily)
 
     @cached_property
@@ -46,6 +52,14 @@ class Terminology:
     @cached_property
     def doses(self) -> Doses:
         return Doses(self.vocabulary, self.drugs)
+
+    @cached_property
+    def work_up(self) -> WorkUp:
+        return WorkUp(self.vocabulary, self.daily)
+
+    @cached_property
+    def keywords(self) -> Keywords:
+        return Keywords(self.tables)
 
     def load_all(self) -> None:
         """The large tables load on first use; a server loads them before its first call."""

@@ -1,0 +1,1 @@
+"""Which past admissions had delirium, by five methods."""

@@ -1,0 +1,60 @@
+"""The methods that label an admission by a rule. None is unknown, which is never "no"."""
+
+from collections.abc import Callable
+
+from cds_service.chart.admissions import Admission
+from cds_service.chart.course import Course
+from cds_service.errors import BadInput
+from cds_service.fhir.dates import ALWAYS, NEVER
+from cds_service.study.labels.counts import READ, UNREAD, Counts
+from cds_service.terminology.actions import action_inputs
+
+METHODS = ("icd", "kim", "keywords", "actions", "screen")
+NAMES = {
+    "icd": "ICD codes",
+    "kim": "Kim",
+    "keywords": "Keywords",
+    "actions": "Clinician actions",
+    "screen": "Screens",
+}
+
+
+def icd(counts: Counts, admission: Admission) -> bool | None:
+    chart = counts.course.chart
+    for found in chart.diagnoses.get("delirium", ()):
+        time = found.dated if found.dated > ALWAYS else found.recorded
+        firm = not (found.past or found.provisional)
+        if firm and counts.during([found.encounter], time) is admission:
+            return True
+    # Billing codes are written at discharge.
+    return None if admission.end == NEVER or "Condition" in chart.gaps else False
+
+
+def kim(counts: Counts, admission: Admission) -> bool | None:
+    """A code, or any antipsychotic."""
+    coded = icd(counts, admission)
+    antipsychotics = action_inputs(counts.course.terms.tables).get("actions.antipsychotic")
+    if antipsychotics is None:
+        raise BadInput("actions.csv: Kim's method needs the row for antipsychotic")
+    if coded or counts.count(admission, antipsychotics):
+        return True
+    return coded if counts.is_whole(admission, "drug") else None
+
+
+def keywords(counts: Counts, admission: Admission) -> bool | None:
+    if counts.notes[admission].keys() - {READ, UNREAD}:
+        return True
+    return False if counts.is_whole(admission, "keyword") else None
+
+
+def screen(counts: Counts, admission: Admission) -> bool | None:
+    return counts.course.screened(admission.start, admission.end)
+
+
+RULES: dict[str, Callable[[Counts, Admission], bool | None]] = {
+    rule.__name__: rule for rule in (icd, kim, keywords, screen)
+}
+
+
+def label_of(course: Course, admission: Admission, method: str) -> bool | None:
+    return RULES[method](Counts(course), admission)
