@@ -3,7 +3,7 @@
 import math
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from cds_service.fhir.datatypes import Quantity
 
@@ -12,6 +12,8 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 ALWAYS = -math.inf
 NEVER = math.inf
+# The daily model's day begins then, by the wall clock.
+MORNING = time(5)
 
 _SECONDS = {"s": 1, "min": MINUTE, "h": HOUR, "d": DAY, "wk": 7 * DAY, "mo": 30 * DAY}
 _SECONDS |= {"a": 365 * DAY, "minute": MINUTE, "hour": HOUR, "day": DAY, "week": 7 * DAY}
@@ -68,6 +70,24 @@ class Calendar:
         moment = datetime.fromtimestamp(instant, UTC).astimezone(self.zone)
         clock = f", {moment:%H:%M %Z}" if not self._is_midnight(instant) else ""
         return f"{moment.day} {moment:%b %Y}{clock}"
+
+
+def morning_on(day: date, zone: tzinfo | None) -> float:
+    return datetime.combine(day, MORNING, zone).timestamp()
+
+
+def day_of(instant: float, calendar: Calendar) -> date:
+    """Of days that run from one morning to the next: 23 to 25 hours."""
+    day = calendar.day(instant)
+    return day if instant >= morning_on(day, calendar.zone) else day - timedelta(days=1)
+
+
+def last_morning(instant: float, calendar: Calendar) -> float:
+    return morning_on(day_of(instant, calendar), calendar.zone)
+
+
+def next_morning(instant: float, calendar: Calendar) -> float:
+    return morning_on(day_of(instant, calendar) + timedelta(days=1), calendar.zone)
 
 
 def _days(text: str) -> tuple[date, date]:
