@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from cds_service.errors import BadInput
 from cds_service.features.registry import FEATURES
 from cds_service.sources.addresses import is_same, is_web_address, why_unsafe
+from cds_service.sources.remote import Remote
 from cds_service.store import SQLITE
 from cds_service.terminology.systems import STANDARD, plain
 from cds_service.terminology.tables import read_text, suggestion
@@ -53,7 +54,9 @@ class Worklist(Registration, frozen=True):
 
 
 class Census(Struct, frozen=True, forbid_unknown_fields=True):
+    # The source: files, or a server.
     paths: tuple[str, ...] = ()
+    remote: Remote | None = None
     # The FHIR base at which hook calls and users know these patients.
     server: str | None = None
     screen_hours: Annotated[float, Meta(gt=0, le=168)] = 24
@@ -81,9 +84,13 @@ class Client(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def census_server(self) -> str | None:
         """As fhir_servers writes it; empty if no server is named, and None if it is not clear."""
-        if named := self.census and self.census.server:
-            return next((s for s in self.fhir_servers if is_same(s, named)), named).rstrip("/")
-        return None if len(self.fhir_servers) > 1 else "".join(self.fhir_servers).rstrip("/")
+        census, listed = self.census or Census(), self.fhir_servers
+        if named := census.server or (census.remote and census.remote.server):
+            # Ids that were read elsewhere need not be those of the listed servers.
+            other = named if census.server or not listed else None
+            found = next((base for base in listed if is_same(base, named)), other)
+            return found and found.rstrip("/")
+        return None if len(listed) > 1 else "".join(listed).rstrip("/")
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
@@ -98,6 +105,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str | None = None
     models_dir: str | None = None
     models: tuple[str, ...] = ("surge-ahead",)
+    # The risk above which the daily model flags a patient. By default, the one in its file.
+    daily_threshold: Annotated[float, Meta(gt=0, lt=1)] | None = None
     inpatient_classes: tuple[str, ...] = ("IMP", "ACUTE", "NONAC", "OBSENC")
     mappings: tuple[str, ...] = ()
     tables_dir: str | None = None
@@ -143,7 +152,10 @@ def load(path: Path | None) -> Config:
 
 
 def _located(census: Census | None, folder: Path) -> Census | None:
-    return census and replace(census, paths=tuple(str(folder / name) for name in census.paths))
+    if census is None:
+        return None
+    paths = tuple(str(folder / name) for name in census.paths)
+    return replace(census, paths=paths, remote=census.remote and census.remote.beside(folder))
 
 
 def _absolute(store: str, folder: Path) -> str:
@@ -186,15 +198,21 @@ def _check(config: Config) -> None:
         for url in filter(None, [*client.fhir_servers, client.jwks_url]):
             if why := why_unsafe(url, config.plain_http_hosts):
                 raise ValueError(why)
-        _check_census(client)
+        _check_census(client, config)
     _check_pages(config, "app")
     _check_pages(config, "worklist")
 
 
-def _check_census(client: Client) -> None:
+def _check_census(client: Client, config: Config) -> None:
+    if client.census and client.census.remote:
+        if client.census.paths:
+            raise ValueError("census: give either paths or [clients.census.remote]")
+        client.census.remote.check(config.plain_http_hosts)
     server = client.census_server
     if server is None and (client.census or client.worklist):
-        raise ValueError(f"client {client.issuer!r}: set `server` in [clients.census]")
+        raise ValueError(
+            f"client {client.issuer!r}: set `server` in [clients.census] to one of its fhir_servers"
+        )
     if server and not is_web_address(server):
         raise ValueError(f"census: server {server!r} is not an http or https address")
     if not client.worklist:

@@ -37,14 +37,22 @@ def cards_for(situation: Situation) -> list[Card]:
     main = present_card(situation) if moment["delirium_now"].value else risk_card(situation)
     cards = [c for c in (parkinsonism_card(situation), main, drug_card(situation)) if c]
     if moment.chart.gaps:
-        unread = line("Could not be read", situation.unread)
-        for shown in cards:
-            shown.detail = f"{unread} The risk may be higher than shown.\n\n{shown.detail}"
+        cards = [noting_gaps(shown, situation) for shown in cards]
         # Admissions only help to date other facts, so their loss alone is worth no card.
         matters = moment.chart.gaps.keys() - {"Encounter"}
         if matters and not cards and factors.keys() & {"operation", "older", "age_unknown"}:
-            cards.append(_unassessed_card(moment, unread))
+            cards.append(_unassessed_card(moment, _unread(situation)))
     return cards
+
+
+def noting_gaps(shown: Card, situation: Situation) -> Card:
+    if situation.moment.chart.gaps:
+        shown.detail = f"{_unread(situation)} The risk may be higher than shown.\n\n{shown.detail}"
+    return shown
+
+
+def _unread(situation: Situation) -> str:
+    return line("Could not be read", situation.unread)
 
 
 def _unassessed_card(moment: Moment, unread: str) -> Card:

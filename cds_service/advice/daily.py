@@ -1,6 +1,5 @@
 """The card that repeats this morning's result of the daily model."""
 
-from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any
 
 from msgspec import Struct
@@ -8,10 +7,7 @@ from msgspec import Struct
 from cds_service.advice.cards import Card, card
 from cds_service.advice.risk import EXTENSION
 from cds_service.advice.situation import Situation
-from cds_service.advice.text import line, listed, percent, quoted
-from cds_service.fhir.dates import Calendar
-
-MORNING = time(5)
+from cds_service.advice.text import line, listed, percent, place, quoted
 
 
 class DailyRisk(Struct, omit_defaults=True, gc=False):
@@ -26,19 +22,11 @@ class DailyRisk(Struct, omit_defaults=True, gc=False):
     above: float | None = None
     result: dict[str, Any] = {}
 
-
-def morning_on(day: date, zone: tzinfo | None) -> float:
-    return datetime.combine(day, MORNING, zone).timestamp()
-
-
-def day_of(instant: float, calendar: Calendar) -> date:
-    """A census's day runs from one morning to the next: 23 to 25 hours."""
-    day = calendar.day(instant)
-    return day if instant >= morning_on(day, calendar.zone) else day - timedelta(days=1)
-
-
-def last_morning(instant: float, calendar: Calendar) -> float:
-    return morning_on(day_of(instant, calendar), calendar.zone)
+    @property
+    def words(self) -> str:
+        if self.probability is not None:
+            return f"about {percent(self.probability)} in 24 h"
+        return "" if self.rank is None else f"ranks {place(self.rank)}"
 
 
 def daily_card(situation: Situation, risk: DailyRisk, at: float) -> Card | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from cds_service.cli.census import census
 from cds_service.cli.options import batch_options
 from cds_service.errors import BadInput
 
@@ -97,13 +98,28 @@ def report(**options: Any) -> None:
 
 @main.command()
 @click.argument("uuid", required=False)
-@click.option("--patient", metavar="ID", help="Every assessment of this patient instead.")
+@click.option("--patient", metavar="ID", help="All on this patient instead, census too.")
 @config_option
 def explain(**options: Any) -> None:
     """Print the audit of the card with this UUID: inputs, evidence, versions and feedback."""
     from cds_service.cli.stored import explain
 
     explain(**options)
+
+
+@main.command()
+@config_option
+@click.option("--since", metavar="DATE", help="Only from then on.")
+@click.option("--until", metavar="DATE", help="Only before then.")
+@click.option("--client", metavar="ISSUER", help="Only this client's users.")
+@click.option("--user", metavar="REFERENCE", help="Only this user, as in Practitioner/123.")
+@click.option("--patient", metavar="ID", help="Only what showed or marked this patient.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON lines, with the patients' ids.")
+def audit(**options: Any) -> None:
+    """Show who viewed, printed, exported or ticked the worklist, and who was refused."""
+    from cds_service.cli.stored import worklist_audit
+
+    worklist_audit(**options)
 
 
 @main.group()
@@ -153,6 +169,9 @@ def assess(**options: Any) -> None:
     run(**options)
 
 
+main.add_command(census)
+
+
 @main.group()
 def models() -> None:
     """The risk models."""
@@ -175,6 +194,21 @@ def show_model(model_id: str, config_file: Path | None) -> None:
     from cds_service.cli.model_info import print_model
 
     print_model(model_id, config_file)
+
+
+@models.command("import")
+@click.argument("model_id", metavar="ID")
+@click.argument("file", type=click.Path(path_type=Path))
+@config_option
+def import_model(model_id: str, file: Path, config_file: Path | None) -> None:
+    """Install a model in models_dir. The configuration says which are active.
+
+    FILE is the knee authors' .pkl (never unpickled) or XGBoost JSON, a CSV of licensed logistic
+    weights, or a model.json from train or validate.
+    """
+    from cds_service.cli.model_import import run
+
+    run(model_id, file, config_file)
 
 
 @main.group()

@@ -30,7 +30,7 @@ from cds_service.store.engines import Unavailable, check_folder, engine_of, file
 from cds_service.store.migrate import trial
 from cds_service.store.schema import REVISION
 from cds_service.versions import versions_of
-from cds_service.web.app.launch import redirect_uri, scope_of
+from cds_service.web.app.launch import Launcher
 
 _SERVER_SECONDS = 15
 _LOW_SPACE = 2**30
@@ -172,7 +172,7 @@ def _client(client: Client, settings: Config) -> Iterator[Finding]:
 
 def _app(client: Client, app: App, settings: Config) -> Iterator[Finding]:
     yield Finding("ok", f"the app's launch URL is {launch_url(settings, client)}")
-    yield Finding("ok", f"the app's redirect URI is {redirect_uri(settings)}")
+    yield Finding("ok", f"the app's redirect URI is {Launcher.redirect_uri(settings)}")
     try:
         app.secret()
     except BadInput as error:
@@ -185,7 +185,7 @@ def _app(client: Client, app: App, settings: Config) -> Iterator[Finding]:
             fix = "have SMART App Launch switched on there, or take [clients.app] out"
             yield Finding("FAIL", f"the app cannot sign in at {base}: {error}", fix)
         else:
-            scope = scope_of(app, found)
+            scope = Launcher.scope(app, found, launched=True)
             yield Finding("ok", f"the app asks {found.authorization_endpoint} for: {scope}")
     longest = max(settings.windows.get(name, feature.window) for name, feature in FEATURES.items())
     if settings.retention_days < longest:

@@ -15,7 +15,9 @@ from cds_service.errors import BadInput
 from cds_service.fhir.dates import ALWAYS, NEVER, Calendar
 from cds_service.store import audit, copying
 from cds_service.store.answers import history_of
+from cds_service.store.lists import explained
 from cds_service.store.migrate import current
+from cds_service.store.rounds import audit_of
 from cds_service.store.usage import Topic, usage
 
 _COLUMNS = "Shown", "Per 100 calls", "Quieted", "Accepted", "Overridden"
@@ -29,9 +31,7 @@ def report(
     as_json: bool,
 ) -> None:
     settings = config.load(config_file)
-    calendar = Calendar(ZoneInfo(settings.timezone) if settings.timezone else None)
-    start, end = instant_of(since, calendar, "--since"), instant_of(until, calendar, "--until")
-    found = usage(current(settings.store), start or ALWAYS, end or NEVER, client)
+    found = usage(current(settings.store), *_period(settings, since, until), client)
     calls = found.calls.total()
     summary: dict[str, Any] = {
         "calls": calls,
@@ -41,6 +41,12 @@ def report(
         "unmatched_feedback": found.unmatched,
     }
     click.echo(msgspec.json.encode(summary) if as_json else _table(summary))
+
+
+def _period(settings: config.Config, since: str | None, until: str | None) -> tuple[float, float]:
+    calendar = Calendar(ZoneInfo(settings.timezone) if settings.timezone else None)
+    start, end = instant_of(since, calendar, "--since"), instant_of(until, calendar, "--until")
+    return start or ALWAYS, end or NEVER
 
 
 def _topic(topic: Topic, calls: int) -> dict[str, Any]:
@@ -101,11 +107,34 @@ def explain(uuid: str | None, patient: str | None, config_file: Path | None) -> 
             if entry["client"] == key.client and entry["server"] in ("", key.server):
                 entry |= history
                 unplaced.pop(key, None)
+        if run := entry["findings"].get("census"):
+            entry["census"] = next(iter(explained(engine, entry["patient"], [run])), None)
     if patient:
         found += [key._asdict() | history for key, history in unplaced.items()]
+        found += explained(engine, patient, None)
     if not found:
         raise BadInput(f"the audit holds nothing for {uuid or patient!r}")
     click.echo(json.dumps(found, indent=2))
+
+
+def worklist_audit(
+    config_file: Path | None,
+    since: str | None,
+    until: str | None,
+    client: str | None,
+    user: str | None,
+    patient: str | None,
+    as_json: bool,
+) -> None:
+    settings, event = config.load(config_file), None
+    equal = {name: value for name, value in (("client", client), ("user_id", user)) if value}
+    period = _period(settings, since, until)
+    for event in audit_of(current(settings.store), *period, patient, equal):
+        who = f"{event['user_name']} ({event['user_id']} of {event['client']})"
+        text = f"{event['at']}  {event['action']:<15} {len(event['patients']):>6,} patients  {who}"
+        click.echo(msgspec.json.encode(event) if as_json else printable(text))
+    if event is None:
+        click.echo("The audit holds no such use of the worklist.", err=True)
 
 
 def back_up(file: Path, config_file: Path | None) -> None:

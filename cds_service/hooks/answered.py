@@ -1,4 +1,4 @@
-"""A chart with its saved answers. The cards and the app both assess it here."""
+"""A chart with its saved answers. The cards, the app and the census all assess it here."""
 
 from collections.abc import Iterator, Sequence
 
@@ -21,11 +21,15 @@ ANSWERS = "answers"
 
 
 def assess_answered(
-    assessor: Assessor, records: Records, history: Sequence[Answer], signing: bool = False
+    assessor: Assessor,
+    records: Records,
+    history: Sequence[Answer],
+    signing: bool = False,
+    at: float | None = None,
 ) -> Assessment:
     """The store has the last word on its answers, so their copies in the EHR are set aside."""
     if not history:
-        return assessor.assess(records, signing=signing)
+        return assessor.assess(records, at, signing)
     given = records.of(Observation)
     copies = list(copies_in(assessor, given, history))
     aside = {id(copy) for _, copy in copies}
@@ -36,7 +40,7 @@ def assess_answered(
     def assess_with(answers: list[Answer]) -> Assessment:
         records.resources[Observation] = charted + _observations(assessor, records, answers)
         try:
-            return assessor.assess(records, signing=signing)
+            return assessor.assess(records, at, signing)
         finally:
             records.resources[Observation] = given
 

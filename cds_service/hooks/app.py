@@ -49,4 +49,5 @@ def _add_probes(app: Flask, service: Service) -> None:
     def metrics() -> Response:
         g.route = "probe"
         service.metrics.store_up.set(service.keeper.is_up())
+        service.daily.measure()
         return Response(service.metrics.text(), content_type=CONTENT_TYPE_LATEST)

@@ -15,8 +15,27 @@ from cds_service.sources.server import OUTCOMES
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 ROUTES = "patient-view", "order-sign", "feedback", "discovery", "app", "probe", "other"
+_LOSSES = (
+    "audit",
+    "token",
+    "quieting",
+    "feedback",
+    "retention",
+    "answers",
+    "app",
+    "worklist",
+    "census",
+)
 _STATUSES = 200, 400, 401, 404, 412, 413, 500, 503
 _SECONDS = 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8
+_CENSUS = {
+    "missing": "1 if today's list is due and there is none",
+    "failed": "1 if the last run failed",
+    "timestamp_seconds": "The instant of the newest list",
+    "patients": "Patients on it",
+    "not_assessed": "Those of them who could not be assessed",
+    "damage": "Files, lines and patients that it could not use",
+}
 
 
 class Metrics:
@@ -34,7 +53,7 @@ class Metrics:
         self.store_failures = self._counter(
             "store_failures",
             "Failures of the store, by what was lost",
-            lost=("audit", "token", "quieting", "feedback", "retention", "answers", "app"),
+            lost=_LOSSES,
         )
         seconds = Histogram(
             "delirium_cds_request_seconds",
@@ -44,13 +63,11 @@ class Metrics:
             buckets=_SECONDS,
         )
         self.seconds = {route: seconds.labels(route) for route in ROUTES}
-        self.store_up = Gauge(
-            "delirium_cds_store_up",
-            "1 if the store takes a write",
-            registry=self._registry,
-            multiprocess_mode="mostrecent",
-        )
+        self.store_up = self._gauge("store_up", "1 if the store takes a write")
         self.store_up.set(1)
+        self.census = {
+            name: self._gauge(f"census_{name}", about, "client") for name, about in _CENSUS.items()
+        }
 
     def text(self) -> bytes:
         if SHARED_FOLDER not in os.environ:
@@ -58,6 +75,10 @@ class Metrics:
         all_workers = CollectorRegistry()
         MultiProcessCollector(all_workers)  # type: ignore[no-untyped-call]
         return generate_latest(all_workers)
+
+    def _gauge(self, name: str, about: str, *labels: str) -> Gauge:
+        name = f"delirium_cds_{name}"
+        return Gauge(name, about, labels, registry=self._registry, multiprocess_mode="mostrecent")
 
     def _counter(self, name: str, about: str, **labels: Iterable[object]) -> Counter:
         counter = Counter(f"delirium_cds_{name}", about, list(labels), registry=self._registry)

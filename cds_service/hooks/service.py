@@ -18,6 +18,7 @@ from cds_service.fhir.encode import encode
 from cds_service.hooks import logs
 from cds_service.hooks.answered import ANSWERS, assess_answered
 from cds_service.hooks.auth import Authenticator, Caller
+from cds_service.hooks.daily import DailyResults
 from cds_service.hooks.keeper import Keeper
 from cds_service.hooks.links import Links
 from cds_service.hooks.metrics import Metrics
@@ -51,6 +52,7 @@ class Service:
             raise BadInput("public_url must be set: each token's audience is checked against it")
         self.config = config
         self.assessor = Assessor(config)
+        self.assessor.require_fit()
         self.assessor.terms.load_all()
         self.metrics = Metrics([client.name for client in config.clients])
         self.keeper = Keeper(Database(config.store), self.metrics)
@@ -58,11 +60,13 @@ class Service:
         self.authenticator = Authenticator(config.clients, replay)
         apps = [client.app for client in config.clients if client.app]
         # Read here, so that a missing secret or a bad table stops the start.
-        for app in apps:
-            app.secret()
+        for pages in [*apps, *(client.worklist for client in config.clients if client.worklist)]:
+            pages.secret()
         self.interview = Interview(self.assessor.terms) if apps else None
         self._links = Links(config)
-        self._versions = _encode(versions_of(self.assessor)).decode()
+        versions = versions_of(self.assessor)
+        self._versions = _encode(versions).decode()
+        self.daily = DailyResults(self.assessor, versions, self.keeper, self.metrics)
         self._waiting = {
             (client.name, base): Slots(WAITING_PER_SERVER)
             for client in config.clients
@@ -84,6 +88,15 @@ class Service:
         assessment = assess_answered(self.assessor, records, answers or (), signing)
         for part in assessment.moment.chart.gaps:
             self.metrics.unread.labels(part).inc()
+        daily = (
+            self.daily.model
+            and not signing
+            and self.daily.card(caller.client, key, assessment.situation)
+        )
+        if daily:
+            # The card that only says what could not be read gives way to one that says so too.
+            assessment.cards[:] = [c for c in assessment.cards if c.topic != "deliriumUnassessed"]
+            assessment.cards.append(daily[0])
         points = points_of(assessment.cards, assessment.situation)
         shown = self._not_quieted(assessment.cards, points, key, call.user_id)
         audit_id = new_id()
@@ -96,7 +109,8 @@ class Service:
                 orders = chain.from_iterable(call.draft_orders.resources.values())
                 drafts = encode(orders, whole=SIGNING not in records.gaps)
                 self.keeper.add_drafts(app_key, call.user_id, audit_id, drafts)
-        return self._audited(audit_id, assessment, shown, points, key, call)
+        findings = assessment.findings() | {"census": daily[1]} if daily else assessment.findings()
+        return self._audited(audit_id, assessment, findings, shown, points, key, call)
 
     def _gather(self, caller: Caller, call: Call, base: str | None, deadline: float) -> Records:
         given = call.patient_id, self.assessor.queries, call.prefetch, call.draft_orders
@@ -130,6 +144,7 @@ class Service:
         self,
         audit_id: str,
         assessment: Assessment,
+        findings: dict[str, object],
         shown: list[Card],
         points: Points,
         key: PatientKey,
@@ -150,7 +165,7 @@ class Service:
                 "quieted": " ".join([card.topic for card in assessment.cards if not card.uuid]),
                 "versions": self._versions,
                 "points": _encode(by_uuid).decode(),
-                "findings": _encode(assessment.findings()).decode(),
+                "findings": _encode(findings).decode(),
                 "cards": cards.decode(),
             }
         )

@@ -53,6 +53,16 @@ def answers_of(database: Database, key: PatientKey) -> list[Answer]:
     return list(map(Answer._make, database.read(_ANSWERS, **key._asdict())))
 
 
+def answers_until(engine: Engine, client: str, server: str, at: float) -> dict[str, list[Answer]]:
+    """By patient, as they stood at that instant."""
+    query = select(*answers.c["patient", *Answer._fields]).filter_by(client=client, server=server)
+    found: dict[str, list[Answer]] = {}
+    with transaction(engine, writing=False) as connection:
+        for row in connection.execute(query.where(answers.c.at <= at).order_by("at", "id")):
+            found.setdefault(row[0], []).append(Answer._make(row[1:]))
+    return found
+
+
 def standing(history: Sequence[Answer]) -> list[Answer]:
     replaced = {answer.replaces for answer in history}
     return [a for a in history if a.id not in replaced and a.value != TAKEN_BACK]

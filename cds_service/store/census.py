@@ -1,5 +1,6 @@
 """What a census keeps: a run, and an entry for each patient."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -13,9 +14,14 @@ GROUPS = {
     "delirium": "Possible delirium",
     "high": "High risk",
     "unread": "Chart incomplete",
+    # With a daily model; with one that only ranks.
+    "below": "Below alert level",
+    "ranked": "In the model’s order",
+    # Without one.
     "raised": "Risk factors",
     "other": "No flag",
 }
+FLAGGED = "not-assessed", "delirium", "high", "unread"
 Screen = Literal["positive", "negative", "none", "unknown"]
 RUNNING, WHOLE, FAILED = "running", "whole", "failed"
 
@@ -30,7 +36,7 @@ class Owner(NamedTuple):
 class Entry(Struct, omit_defaults=True, gc=False):
     patient: str
     group: str
-    # Orders the patients of one group, from 0 to 1. It is not a risk.
+    # Orders the patients of one group, from 0 to just under 2. It is not a risk.
     score: float = 0
     name: str = ""
     number: str = ""
@@ -39,7 +45,6 @@ class Entry(Struct, omit_defaults=True, gc=False):
     hospital: str = ""
     ward: str = ""
     bed: str = ""
-    admitted: float | None = None
     # The last screen of this stay.
     screen: Screen = "unknown"
     screened: float | None = None
@@ -59,18 +64,31 @@ class Entry(Struct, omit_defaults=True, gc=False):
 class Ward(Struct, array_like=True):
     hospital: str
     name: str
-    patients: int = 0
-    # Those in the groups from "not-assessed" to "unread".
-    flagged: int = 0
+    groups: dict[str, int] = {}
     overdue: int = 0
+
+    @property
+    def patients(self) -> int:
+        return sum(self.groups.values())
+
+    def count(self, entry: Entry) -> None:
+        self.groups[entry.group] = self.groups.get(entry.group, 0) + 1
+        self.overdue += entry.overdue
+
+
+def counts_of(wards: Sequence[Ward]) -> str:
+    """In words, leaving out the groups that need no attention."""
+    total = sum(ward.patients for ward in wards)
+    counts = {GROUPS[g].lower(): sum(ward.groups.get(g, 0) for ward in wards) for g in FLAGGED}
+    said = [f"{total:,} patient{'s' * (total != 1)}"]
+    said += [f"{count:,} {label}" for label, count in counts.items() if count]
+    return " · ".join([*said, f"{sum(ward.overdue for ward in wards):,} overdue for screening"])
 
 
 class Summary(Struct):
     # The kind of source, and for files their paths.
     source: str = ""
     versions: dict[str, Any] = {}
-    groups: dict[str, int] = {}
-    overdue: int = 0
     wards: list[Ward] = []
     # What could not be read, and how often.
     damage: dict[str, int] = {}
@@ -81,7 +99,7 @@ class Summary(Struct):
 
     @property
     def patients(self) -> int:
-        return sum(self.groups.values())
+        return sum(ward.patients for ward in self.wards)
 
 
 class Run(NamedTuple):
@@ -96,6 +114,12 @@ class Run(NamedTuple):
 
 entry_of = msgspec.json.Decoder(Entry).decode
 summary_of = msgspec.json.Decoder(Summary).decode
+
+
+def stamp_of(versions: Mapping[str, Any], threshold: float | None) -> str:
+    """A Run's `model`."""
+    version = versions["models"].get("daily")
+    return f"{version} {threshold}" if version else ""
 
 
 def entry_id(run: str, patient: str) -> str:

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -69,7 +69,7 @@ def add_view(
 
 
 def audit_of(
-    engine: Engine, since: float, until: float, patient: str | None, **equal: str
+    engine: Engine, since: float, until: float, patient: str | None, equal: Mapping[str, str]
 ) -> Iterator[dict[str, Any]]:
     """Views and ticks, the oldest first. With a patient, it names no other."""
     found = {

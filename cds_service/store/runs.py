@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import ColumnElement, Engine, bindparam, delete, func, insert, select, update
 
-from cds_service.advice.daily import last_morning
 from cds_service.errors import BadInput
-from cds_service.fhir.dates import DAY, MINUTE, Calendar
+from cds_service.fhir.dates import DAY, MINUTE, Calendar, last_morning
 from cds_service.store.census import (
     FAILED,
     RUNNING,
@@ -66,10 +65,14 @@ def run_of(row: Any) -> Run:
     return Run._make([*row[:-1], summary_of(row[-1])])
 
 
+def newest_list(database: Database, owner: Owner) -> Run | None:
+    return next(map(run_of, database.read(_LIST, **owner._asdict(), whole=WHOLE)), None)
+
+
 def standing_of(
     database: Database, owner: Owner, calendar: Calendar, due_minutes: float, now: float
 ) -> Standing:
-    whole = next(map(run_of, database.read(_LIST, **owner._asdict(), whole=WHOLE)), None)
+    whole = newest_list(database, owner)
     last = next(map(run_of, database.read(_ATTEMPT, **owner._asdict())), None)
     due = last_morning(now - due_minutes * MINUTE, calendar)
     return Standing(
@@ -98,9 +101,9 @@ def entry_since(
 
 
 class Writer:
-    def __init__(self, engine: Engine, at: float) -> None:
+    def __init__(self, engine: Engine, owner: Owner, at: float) -> None:
         self.id = str(uuid.uuid4())
-        self._engine, self._at = engine, at
+        self._engine, self._owner, self._at = engine, owner, at
         self._rows: list[dict[str, object]] = []
 
     def add(self, entry: Entry, findings: bytes) -> None:
@@ -130,6 +133,10 @@ class Writer:
         self._flush()
         with transaction(self._engine, writing=False) as connection:
             held = connection.scalar(select(func.count()).where(entries.c.run == self.id))
+            same = _LIST.where(runs.c.at == self._at)
+            rival = connection.execute(same, self._owner._asdict() | {"whole": WHOLE}).first()
+        if rival and (harm := _harm(summary, run_of(rival).summary)):
+            raise BadInput(f"{harm}; the list of this instant that was read better stays")
         if held != summary.patients:
             raise BadInput("the store lost entries of this run while it lasted; run it again")
         self.end(WHOLE, summary)
@@ -143,7 +150,7 @@ class Writer:
 @contextmanager
 def writing(engine: Engine, owner: Owner, at: float, model: str) -> Iterator[Writer]:
     """Whatever ends the block early marks the run as failed, as far as the store allows."""
-    writer, now = Writer(engine, at), time.time()
+    writer, now = Writer(engine, owner, at), time.time()
     # What killed runs left behind. A younger one may still be going.
     _discard(engine, (runs.c.state != WHOLE) & (runs.c.began < now - DAY))
     row = {"id": writer.id, "at": at, "began": now, "state": RUNNING, "model": model}
@@ -158,6 +165,12 @@ def writing(engine: Engine, owner: Owner, at: float, model: str) -> Iterator[Wri
         with suppress(Unavailable):
             writer.end(FAILED, Summary(error=_cause_of(error)))
         raise
+
+
+def _harm(new: Summary, old: Summary) -> str:
+    """Running again must not trade a list for a more damaged one."""
+    is_worse = (new.partial, sum(new.damage.values())) > (old.partial, sum(old.damage.values()))
+    return next((what for what in new.damage if is_worse and what not in old.damage), "")
 
 
 def _cause_of(error: BaseException) -> str:

@@ -1,10 +1,6 @@
 """The app's addresses. The page's script calls those under /app/api."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
-from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 from flask import Blueprint, Response, abort, g, render_template, request
@@ -19,22 +15,21 @@ from cds_service.hooks.replies import json_reply
 from cds_service.hooks.service import Service
 from cds_service.hooks.slots import Slots
 from cds_service.store.answers import answers_of
-from cds_service.store.engines import Unavailable
 from cds_service.web.app import saving
 from cds_service.web.app.controls import control
-from cds_service.web.app.launch import Launcher, Ticket
+from cds_service.web.app.launch import Launcher
 from cds_service.web.app.saving import Message
 from cds_service.web.app.screen import SCALE, Screen
 from cds_service.web.app.session import OPEN_AGAIN, Session
 from cds_service.web.app.sheet import Sheet
 from cds_service.web.app.snapshot import day_of, snapshot_of, take_snapshot
-from cds_service.web.pages import Problem, error_page
+from cds_service.web.gate import add_guards, add_sign_in, secret_sent, within
+from cds_service.web.pages import Problem
 
 # In each worker. Together they stay within the threads that `serve` keeps spare.
 MOST_SIGNING_IN = 16
 MOST_AT_WORK = 32
 _LARGEST_BODY = 2**16
-_OAUTH_ERROR = re.compile(r"[a-z_]{1,40}")
 
 
 class Form(msgspec.Struct, forbid_unknown_fields=True):
@@ -53,78 +48,13 @@ def blueprint(service: Service) -> Blueprint:
     app = Blueprint("app", __name__, "static", "/assets", "templates", "/app")
     app.add_app_template_filter(sentence)
     if service.interview:
-        _add_guards(app, service)
-        _add_sign_in(app, service)
+        # Before the sign-in it is not known which EHR frames the page.
+        lists = [client.app.frame_origins for client in service.config.clients if client.app]
+        frame_origins = sorted({o for origins in lists for o in origins}) if all(lists) else []
+        add_guards(app, service, frame_origins, "Answers cannot be read or saved just now")
+        add_sign_in(app, Launcher(service), MOST_SIGNING_IN, standalone=False)
         _add_work(app, service, service.interview)
     return app
-
-
-def _add_guards(app: Blueprint, service: Service) -> None:
-    public = urlsplit(service.config.public_url or "")
-    origin = f"{public.scheme}://{public.netloc}".lower()
-    # Before the sign-in it is not known which EHR frames the page.
-    lists = [client.app.frame_origins for client in service.config.clients if client.app]
-    frame_origins = sorted({o for origins in lists for o in origins}) if all(lists) else []
-
-    @app.before_request
-    def guard() -> None:
-        g.frame_origins = frame_origins
-        if request.method == "POST":
-            site = request.environ.get("HTTP_SEC_FETCH_SITE")
-            sender = request.environ.get("HTTP_ORIGIN", origin).lower()
-            if site != "same-origin" if site else sender != origin:
-                raise Problem(403, "That came from another site", "Nothing was done.")
-
-    @app.errorhandler(Unavailable)
-    def without_store(error: Unavailable) -> Response:
-        service.keeper.count_loss("app", error)
-        advice = "This service's store is not available. Try again in a moment."
-        return error_page(Problem(503, "Answers cannot be read or saved just now", advice))
-
-
-@contextmanager
-def _within(slots: Slots) -> Iterator[None]:
-    with slots as free:
-        if not free:
-            raise Problem(503, "The app is busy", "Try again in a moment.")
-        yield
-
-
-def _add_sign_in(app: Blueprint, service: Service) -> None:
-    launcher, signing_in = Launcher(service), Slots(MOST_SIGNING_IN)
-
-    @app.get("/launch")
-    def launch() -> str:
-        iss, client, handle = (request.args.get(name, "") for name in ("iss", "client", "launch"))
-        if not (iss and handle):
-            raise Problem(400, "The app opens from the EHR", "Use the link on a patient's card.")
-        with _within(signing_in):
-            ticket, url = launcher.begin(iss, client, handle)
-        start = {"ticket": ticket._asdict(), "state": ticket.derive("state"), "url": url}
-        return render_template("app/shell.html", start=msgspec.json.encode(start).decode())
-
-    @app.get("/callback")
-    def callback() -> str:
-        if not (request.args.get("code") and request.args.get("state")):
-            error = request.args.get("error", "")
-            cause = f"Its answer was {error}. " if _OAUTH_ERROR.fullmatch(error) else ""
-            raise Problem(403, "The EHR did not allow the app to open", cause + OPEN_AGAIN)
-        return page()
-
-    @app.get("/")
-    def page() -> str:
-        return render_template("app/shell.html")
-
-    @app.post("/api/session")
-    def begin() -> Response:
-        # In a header, so that a stranger cannot hold a thread by sending a body slowly.
-        given = dict(parse_qsl(request.headers.get("X-Launch", "")))
-        ticket = Ticket(*(given.get(name, "") for name in Ticket._fields))
-        with _within(signing_in):
-            session = launcher.finish(ticket, given.get("state", ""), given.get("code", ""))
-        g.client, patient = session.access.key.client, session.access.key.patient
-        reply = {"secret": session.row.secret, "patient": patient, "label": session.label}
-        return json_reply(msgspec.json.encode(reply | {"minutes": session.app.session_minutes}))
 
 
 def _add_work(app: Blueprint, service: Service, interview: Interview) -> None:
@@ -132,10 +62,9 @@ def _add_work(app: Blueprint, service: Service, interview: Interview) -> None:
 
     @app.post("/api/<any(view, reread, save, write, handout, end):action>")
     def act(action: str) -> Response:
-        secret = request.environ.get("HTTP_AUTHORIZATION", "").removeprefix("Bearer ")
-        session = Session.resume(service, secret)
+        session = Session.resume(service, secret_sent())
         g.client = session.access.key.client
-        with _within(at_work):
+        with within(at_work):
             form = _form(session)
             if action == "end":
                 session.row.end()

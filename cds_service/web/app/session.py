@@ -12,10 +12,10 @@ from cds_service.sources.server import Server
 from cds_service.store.schema import PatientKey
 from cds_service.store.sessions import SessionRow
 from cds_service.web.pages import Problem
+from cds_service.web.signin import patience_of as patience_of
+from cds_service.web.signin import server_of
 
 OPEN_AGAIN = "Open the app again from the card in the EHR."
-# A clinician who has opened the app waits longer than a card may.
-_LEAST_PATIENCE_SECONDS = 15
 
 
 class Access(msgspec.Struct, frozen=True):
@@ -68,19 +68,8 @@ class Session:
         return digest_of(self.access.key, self.access.user)
 
     def server(self) -> Server:
-        return server_of(self.service, self.access.key, self.access.token)
+        return server_of(self.service, *self.access.key[:2], self.access.token)
 
 
 def digest_of(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:32]
-
-
-def patience_of(service: Service) -> float:
-    return max(service.config.deadline_seconds, _LEAST_PATIENCE_SECONDS)
-
-
-def server_of(service: Service, key: PatientKey, token: str) -> Server:
-    def observe(outcome: str) -> None:
-        service.metrics.fhir.labels(key.client, outcome).inc()
-
-    return Server(key.server, time.monotonic() + patience_of(service), token, observe)

@@ -2,8 +2,7 @@
 
 import { forget, leaveTicket, recall, remember, takeTicket } from "./keep.js";
 
-const { root, start } = document.querySelector("main").dataset;
-const OPEN_AGAIN = "Open the app again from the card in the EHR.";
+const { start, home, again: OPEN_AGAIN } = document.querySelector("main").dataset;
 const WAIT_MS = 60_000;
 
 export class Failure extends Error {
@@ -17,7 +16,7 @@ async function post(action, headers, body) {
   let reply, text;
   try {
     const signal = AbortSignal.timeout?.(WAIT_MS);
-    reply = await fetch(`${root}/app/api/${action}`, { method: "POST", headers, body, signal });
+    reply = await fetch(`${home}/api/${action}`, { method: "POST", headers, body, signal });
     text = await reply.text();
     if (reply.ok) return JSON.parse(text);
   } catch {
@@ -49,7 +48,7 @@ export async function signIn() {
   }
   // Frames of one tab share their storage, so the fragment says which session is this page's.
   const place = `#${crypto.getRandomValues(new Uint32Array(1))[0]}`;
-  history.replaceState(null, "", `${root}/app/${place}`);
+  history.replaceState(null, "", `${home}/${place}`);
   const ticket = takeTicket(state);
   if (!ticket) throw new Failure(`This sign-in was not started here. ${OPEN_AGAIN}`, 403);
   const session = await post("session", { "X-Launch": new URLSearchParams({ ...ticket, state, code }) });

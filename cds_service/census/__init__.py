@@ -1,0 +1,1 @@
+"""The morning run: everyone in hospital, assessed, ranked and kept."""

@@ -1,0 +1,148 @@
+"""The work on one patient. It may run in another process, or on another machine."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+
+from cds_service.advice.daily import daily_card
+from cds_service.assess import Assessment, Assessor
+from cds_service.batch.results import Done, attempt
+from cds_service.census.ranking import ranked
+from cds_service.chart.admissions import Admission
+from cds_service.chart.course import Course
+from cds_service.chart.person import person_of
+from cds_service.chart.records import Records
+from cds_service.features.daily import daily_values
+from cds_service.features.screening import last_screen
+from cds_service.fhir.dates import ALWAYS, DAY, HOUR, iso
+from cds_service.hooks.answered import assess_answered
+from cds_service.models.result import Daily
+from cds_service.store.answers import Answer
+from cds_service.store.census import Entry
+
+_encode = msgspec.json.encode
+
+
+class Line(NamedTuple):
+    entry: Entry
+    # For the store and for --json. Each is empty unless it was asked for.
+    findings: bytes
+    json: bytes
+
+
+@dataclass(frozen=True)
+class InHospital:
+    at: float
+
+    def __call__(self, assessor: Assessor, records: Records) -> bool:
+        return assessor.course(records).admission_at(self.at) is not None
+
+
+@dataclass(frozen=True)
+class Visit:
+    at: float
+    screen_hours: float
+    # By patient.
+    answers: Mapping[str, Sequence[Answer]]
+    with_findings: bool
+    with_json: bool
+
+    def __call__(self, assessor: Assessor, records: Records) -> Line:
+        course = assessor.course(records)
+        admission = course.admission_at(self.at)
+        entry = self._who(course, admission)
+        # Tried apart, so that a patient who cannot be assessed keeps a name and a ward.
+        result = attempt(partial(self._assess, entry, course, admission), assessor, records)
+        return result.value if isinstance(result, Done) else self.not_assessed(entry, result.why)
+
+    def not_assessed(self, entry: Entry, why: str) -> Line:
+        entry = msgspec.structs.replace(
+            entry, group="not-assessed", screen="unknown", overdue=True, unread=(why,)
+        )
+        line = {"patient": entry.patient, "at": iso(self.at), "features": {}, "models": []}
+        line |= {"not_applied": {}, "cards": [], "not_assessed": why, "census": _listing(entry)}
+        return self._line(entry, {"not_assessed": why}, line)
+
+    def _who(self, course: Course, admission: Admission | None) -> Entry:
+        records = course.records
+        person = person_of(records.patient)
+        entry = Entry(records.patient.key, "", name=person.name, number=person.mrn, sex=person.sex)
+        if admission:
+            place = admission.place(self.at, records.locations)
+            entry.hospital, entry.ward, entry.bed = place.hospital, place.ward, place.bed
+        return entry
+
+    def _assess(
+        self,
+        entry: Entry,
+        course: Course,
+        admission: Admission | None,
+        assessor: Assessor,
+        records: Records,
+    ) -> Line:
+        answers = self.answers.get(entry.patient, ())
+        assessment = assess_answered(assessor, records, answers, at=self.at)
+        if (age := assessment.moment["age_years"].value) is not None:
+            entry.age = int(age)
+        self._add_screen(entry, course, admission.start if admission else ALWAYS)
+        assessment = assessor.with_daily(assessment, course)
+        daily = (
+            (assessment.daily or assessment.not_applied["daily"]) if assessor.daily_model else None
+        )
+        entry = ranked(entry, assessment.situation, daily)
+        findings: dict[str, Any] = {}
+        if self.with_findings:
+            findings = assessment.findings()
+            findings |= {"daily_inputs": assessment.daily.inputs} if assessment.daily else {}
+        line = self._json(assessor, course, assessment, daily, entry) if self.with_json else {}
+        return self._line(entry, findings, line)
+
+    def _add_screen(self, entry: Entry, course: Course, admitted: float) -> None:
+        screen = last_screen(course, self.at)
+        # One in the emergency department belongs to the stay.
+        if screen and screen.time >= admitted - DAY:
+            entry.screen = "positive" if screen.positive else "negative"
+            entry.screened = screen.time
+        else:
+            entry.screen = "none"
+        # A later one may be among those that were not read, but a positive one is always shown.
+        if course.gap("Observation") and entry.screen != "positive":
+            entry.screen, entry.screened = "unknown", None
+        entry.overdue = (entry.screened or ALWAYS) < self.at - self.screen_hours * HOUR
+
+    def _json(
+        self,
+        assessor: Assessor,
+        course: Course,
+        assessment: Assessment,
+        daily: Daily | str | None,
+        entry: Entry,
+    ) -> dict[str, Any]:
+        """The daily inputs are the active model's or, without one, all that are known."""
+        line = assessment.to_json()
+        names = assessor.daily_model.names if assessor.daily_model else None
+        known = daily.inputs if isinstance(daily, Daily) else daily_values(course, self.at, names)
+        unknown = {"value": None, "why": daily if isinstance(daily, str) else "not recorded"}
+        inputs = dict.fromkeys(names or (), unknown) | {n: {"value": v} for n, v in known.items()}
+        line["features"] = inputs | line["features"]
+        if entry.daily and (card := daily_card(assessment.situation, entry.daily, self.at)):
+            line["cards"] = [*line["cards"], card]
+        return line | {"census": _listing(entry)}
+
+    def _line(self, entry: Entry, findings: dict[str, Any], line: dict[str, Any]) -> Line:
+        return Line(
+            entry,
+            zlib.compress(_encode(findings), 1) if self.with_findings else b"",
+            _encode(line) if self.with_json else b"",
+        )
+
+
+def _listing(entry: Entry) -> dict[str, Any]:
+    listed = "group", "priority", "hospital", "ward", "bed", "screen", "overdue", "reasons"
+    return {name: getattr(entry, name) for name in (*listed, "drugs", "unread")} | {
+        "screened": entry.screened and iso(entry.screened)
+    }
