@@ -347,4 +347,4 @@ RECORD_TYPES: tuple[type[Record], ...] = (
 )
 TYPE_NAMES = frozenset(kind.__name__ for kind in RECORD_TYPES)
 # Hooks read neither doses nor notes; the daily model and the labels do.
-CHART_TYPES = (*RECORD_TYPES, MedicationAdministration, DocumentReference)
+CHART_TYPES: tuple[type[Record], ...] = (*RECORD_TYPES, MedicationAdministration, DocumentReference)

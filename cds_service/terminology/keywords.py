@@ -23,7 +23,7 @@ _HEADING = re.compile(r"^([^\n:]{1,60}):[ \t]*\r?\n(?:[^\n:]*[^\s:][ \t\r]*\n)*[
 _ITEM_BREAK = re.compile(r",|\band\b|\s[-–]\s|[()]")
 _OR = re.compile(r"\bn?or\b")
 _LINKS = r"(?:[\s:=(?–-]|\b(?:is|was|are|were|has|have|been|also|currently|episodes?)\b){0,12}"
-_QUESTION = re.compile(r"\s?\?(?!\s*y(?:es)?\b)|\s*\(-\)")
+_QUESTION = re.compile(r"\s?\?(?!\s*y(?:es)?\b)|\s*\(-\)", re.I)
 _ADJECTIVE = re.compile(r"(?:ed|ous|ing|ic)$")
 
 

@@ -21,7 +21,9 @@ def reference(shared):
     return names
 
 
-@pytest.mark.parametrize("table", ["observation-codes", "answer-codes", "route-codes"])
+@pytest.mark.parametrize(
+    "table", ["observation-codes", "daily-codes", "action-codes", "answer-codes", "route-codes"]
+)
 def test_each_code_exists_under_its_name(reference, table):
     rows = list(TABLES.rows(table, "code", "name"))
     assert rows

@@ -1,0 +1,113 @@
+"""The sentences are fictional, and model-labelled."""
+
+import pytest
+
+from cds_service.terminology.keywords import Keywords
+from cds_service.terminology.tables import Tables
+
+KEYWORDS = Keywords(Tables())
+
+AFFIRMED = (
+    """
+Patient is confused and pulling at lines.
+DELIRIUM, hyperactive.
+Admitted with altered mental
+status.
+Mental status changes overnight.
+Needed frequent re-orientation.
+Disoriented to place, not to person.
+No fever, confused overnight.
+No pain and confused.
+No chest pain but increasingly confused.
+Denies pain; visual hallucinations noted.
+Daughter at bedside, patient confused.
+Wife says he has been hallucinating.
+No acute events, remains delirious.
+No improvement in confusion.
+Not oriented to time, likely delirium.
+Delirium resolved by day 4.
+Delirium screen positive.
+CAM-ICU positive for delirium.
+History of present illness: new confusion.
+Two day history of confusion.
+Hx of dementia, presents with worsening confusion.
+No confusion yesterday. Confused today.
+Confused, no fever.
+Confused no fever.
+Confused about where she is.
+Toxic-metabolic encephalopathy (urine culture negative).
+Was not confused until this evening, now confused.
+Delirium? Yes
+Not eating due to delirium.
+Monitor for falls, patient is disoriented.
+Delirium not improving.
+Unable to consent given delirium.
+Not sleeping well and having hallucinations.
+""".strip()
+    .replace("mental\n", "mental\0")
+    .split("\n")
+)
+
+DENIED = """
+No delirium.
+No signs or symptoms of acute delirium.
+No evidence of\0delirium.
+Not confused.
+Pt is not confused or disoriented.
+She does not appear confused.
+She wasn’t confused.
+Non-delirious.
+Denies hallucinations.
+Denies headache, confusion, visual changes.
+No fever, chills, nausea, or confusion.
+No agitation, confusion or hallucinations were seen.
+Without altered mental status.
+Negative for confusion and hallucinations.
+CAM-ICU negative for delirium.
+Confusion Assessment Method: negative.
+Confusion Assessment Method performed.
+Delirium was ruled out.
+Delirium: no
+Delirium: none.
+Delirium? No
+Confusion (-)
+Hallucinations: denied
+Hallucinations absent.
+Delirium is unlikely.
+Delirium screen negative.
+Delirium precautions in place.
+At high risk for delirium.
+Delirium risk is high.
+Rule out delirium.
+?delirium
+Monitor for sedation, confusion and falls.
+Return if you have fever, or become confused.
+Call if he is drowsy or confused.
+Avoid benzodiazepines to prevent delirium.
+Avoid deliriogenic drugs; review deliriogenic drugs.
+History of postoperative delirium.
+Mother had delirium after surgery.
+Past medical history:\0- Hypertension\0- Delirium in 2019
+Alert and oriented, mental status at baseline.
+No change in mental status.
+No mental status changes.
+Neither confused nor disoriented.
+No longer confused.
+Exams were normal.
+""".strip().split("\n")
+
+
+@pytest.mark.parametrize("text", AFFIRMED)
+def test_affirmed(text):
+    assert KEYWORDS.affirmed(text.replace("\0", "\n"))
+
+
+@pytest.mark.parametrize("text", DENIED)
+def test_denied(text):
+    assert KEYWORDS.affirmed(text.replace("\0", "\n")) == set()
+
+
+def test_a_cue_stays_in_its_sentence_and_section():
+    text = "Past medical history:\n- Encephalopathy\n\nNo fever\nConfused\nDenies hallucinations"
+    assert KEYWORDS.affirmed(text) == {"confusion"}
+    assert KEYWORDS.affirmed("İ. No pain. Disoriented.") == {"disoriented"}
