@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from cds_service.cli.census import census
+from cds_service.cli.labelling import label
 from cds_service.cli.options import batch_options
 from cds_service.errors import BadInput
 
@@ -170,6 +171,7 @@ def assess(**options: Any) -> None:
 
 
 main.add_command(census)
+main.add_command(label)
 
 
 @main.group()
