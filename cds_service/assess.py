@@ -1,10 +1,10 @@
 """Records and an instant to an assessment. Every way in goes through here."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from cds_service.advice.advisor import Advisor, cards_for
@@ -24,11 +24,17 @@ from cds_service.fhir.dates import ALWAYS, DAY, MINUTE, Calendar, iso
 from cds_service.fhir.resources import RECORD_TYPES, Observation
 from cds_service.models import population
 from cds_service.models.catalogue import installed_models
+from cds_service.models.predictor import Predictor
 from cds_service.models.recipes import PREOPERATIVE, RECIPES
+from cds_service.models.result import Daily
 from cds_service.sources.queries import Query, chart_queries
 from cds_service.terminology.operations import Service
 from cds_service.terminology.tables import Tables, suggestion
 from cds_service.terminology.terminology import Terminology
+
+if TYPE_CHECKING:
+    from cds_service.chart.course import Course
+    from cds_service.models.daily import DailyModel
 
 # The EHR's clock may be ahead of ours, and what it recorded "just now" must still count.
 CLOCK_SKEW = 5 * MINUTE
@@ -41,6 +47,7 @@ UNFIT = "the model is unfit for patient care"
 class Assessment:
     situation: Situation
     not_applied: dict[str, str]
+    daily: Daily | None = None
 
     @cached_property
     def cards(self) -> list[Card]:
@@ -75,6 +82,7 @@ class Assessment:
 
     def _account(self, inputs: dict[str, Input]) -> dict[str, Any]:
         operation = self.moment.operation
+        results = [*(prediction.result for prediction in self.predictions), self.daily]
         return {
             "operation": operation
             and {
@@ -83,7 +91,7 @@ class Assessment:
             },
             "features": _to_json(inputs),
             "unread": self.moment.chart.gaps,
-            "models": [prediction.result.to_json() for prediction in self.predictions],
+            "models": [result.to_json() for result in results if result],
             "not_applied": self.not_applied,
         }
 
@@ -100,7 +108,8 @@ class Assessor:
         tables = Tables(Path(config.tables_dir) if config.tables_dir else None)
         rxnorm = Path(config.rxnorm) if config.rxnorm else None
         self.terms = Terminology(tables, [*map(Path, config.mappings)], config.code_systems, rxnorm)
-        self.models = installed_models(Path(config.models_dir) if config.models_dir else None)
+        folder = Path(config.models_dir) if config.models_dir else None
+        self.models = installed_models(folder, tables)
         self.advisor = Advisor(tables, self.terms)
         self.calendar = Calendar(ZoneInfo(config.timezone) if config.timezone else None)
         self._rules = Rules(self.calendar, self.terms.observations.measures, config.windows)
@@ -134,35 +143,77 @@ class Assessor:
         signing: bool = False,
         surgery: str | None = None,
         exported_then: bool = False,
+        daily: bool = False,
     ) -> Assessment:
         """As of that instant, or of now. `surgery` assumes that the operation is planned.
 
         Statuses are taken to describe today, unless the records were `exported_then`.
+        `daily` scores that model too, which needs more than a hook's queries fetch.
         """
-        chart = self.chart(records)
+        course = self.course(records) if daily and self.daily_model else None
+        chart = course.chart if course else self.chart(records)
         if surgery:
             chart.signed_services = [self._assumed(surgery)]
-        return self.assess_moment(self.moment(chart, at, exported_then), signing)
+        found = self.assess_moment(self.moment(chart, at, exported_then), signing)
+        return self.with_daily(found, course) if course else found
 
     def assess_moment(self, moment: Moment, signing: bool = False) -> Assessment:
         """By the pre-operative models."""
-        predictions, not_applied = [], {}
+        predictions, not_applied, reasons = [], {}, {}
         for name in self.config.models:
             if (model := self.models.get(name)) is None:
                 not_applied[name] = "not installed"
             elif model.spec.recipe not in PREOPERATIVE:
-                continue
+                not_applied[name] = UNFIT if model.unfit else "it is scored by the census"
             elif why := UNFIT if model.unfit else population.why_not(model.spec.recipe, moment):
                 not_applied[name] = why
+                # A card that gives several reasons must say whose each is.
+                named = f"the {model.spec.name} model" if self.config.models[1:] else "the model"
+                reasons[name] = why.replace("the model", named)
             else:
                 inputs = {name: moment.model_input(name) for name in model.names}
                 result = model.score(inputs, population.circumstances(moment))
                 predictions.append(
                     Prediction(model.spec, result, population.cautions(model.spec, moment))
                 )
-        reasons = {name: why for name, why in not_applied.items() if name in self.models}
         situation = self.advisor.situation(moment, predictions, reasons, signing)
         return Assessment(situation, not_applied)
+
+    def with_daily(self, assessment: Assessment, course: "Course") -> Assessment:
+        if self.daily_model is None:
+            return assessment
+        others = {name: why for name, why in assessment.not_applied.items() if name != "daily"}
+        if assessment.moment.chart.died <= assessment.moment.at:
+            found: Daily | str = "the patient has died"
+        else:
+            found = self.daily(course, assessment.moment.at)
+        if isinstance(found, str):
+            return replace(assessment, not_applied=others | {"daily": found})
+        return replace(assessment, not_applied=others, daily=found)
+
+    def daily(self, course: "Course", at: float) -> Daily | str:
+        """The daily model's result, or why there is none."""
+        return self._daily.score(course, at) if self._daily else "no daily model is active"
+
+    @cached_property
+    def daily_model(self) -> Predictor | None:
+        """If it is active, installed and fit."""
+        model = self.models.get("daily") if "daily" in self.config.models else None
+        return None if model is None or model.unfit else model
+
+    @cached_property
+    def _daily(self) -> "DailyModel | None":
+        from cds_service.models.daily import DailyModel
+
+        if (model := self.daily_model) is None:
+            return None
+        return DailyModel(model, self.terms.tables, self.config.daily_threshold)
+
+    def course(self, records: Records) -> "Course":
+        # Imported here, since hooks never need it.
+        from cds_service.chart.course import Course
+
+        return Course(records, self.terms, self.calendar.zone, self.config.inpatient_classes)
 
     def chart(self, records: Records) -> Chart:
         return read_chart(records, self.terms, self.calendar.zone, self.config.inpatient_classes)

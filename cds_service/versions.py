@@ -22,6 +22,7 @@ def versions_of(assessor: Assessor) -> dict[str, Any]:
             if name in models
         },
         **table_versions(assessor),
+        **({"daily_threshold": config.daily_threshold} if config.daily_threshold else {}),
     }
 
 

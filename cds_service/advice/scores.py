@@ -44,9 +44,7 @@ def rank_of(ranking: Ranking) -> str:
     """A low rank is not spelt out: the labels behind it miss most delirium."""
     if singles_out(ranking):
         return f"{place(ranking.rank)} of this site's patients"
-    return (
-        "outside the upper half of this site's patients, which does not mean that the risk is low"
-    )
+    return "outside the upper half of this site's patients, which does not mean a low risk"
 
 
 def rank_line(ranking: Ranking) -> str:
@@ -62,11 +60,8 @@ def second_opinion(situation: Situation) -> list[str]:
     if highest is lead:
         return ["above the model's own threshold"]
     if isinstance(result, Ranking):
-        return (
-            [f"{name} ranks it {place(result.rank)}", "see the other model"]
-            if singles_out(result)
-            else []
-        )
+        ranked = [f"{it} ranks it {place(result.rank)}" for it in (name, "another model")]
+        return ranked if singles_out(result) else []
     said = "is above its threshold" if result.band == "low" else f"gives {estimate(result)}"
     return [f"{name} {said}", f"another model {said}"]
 

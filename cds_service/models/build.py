@@ -73,7 +73,7 @@ def site_model(
         id=recipe,
         recipe=recipe,
         name=f"{paper.name} (site-fitted)",
-        version=_digest(inputs, scorer, others.get("with_crp")),
+        version=digest(inputs, scorer, others.get("with_crp")),
         outcome=paper.outcome,
         origin="site",
         inputs=tuple(inputs),
@@ -103,7 +103,7 @@ def recalibrated(
     steps = *model.recalibrations, Recalibration(float(slope), float(intercept), fitted)
     return replace(
         model,
-        version=f"{model.version}, recalibrated {_digest(steps)}",
+        version=f"{model.version}, recalibrated {digest(steps)}",
         recalibrations=steps,
         threshold=model.threshold and float(moved(np.array([model.threshold]))[0]),
         quantiles=quantiles_of(moved(scores)),
@@ -139,7 +139,7 @@ def _attributes(recipe: str, fit: Provenance) -> Attributes:
         intended_use=use,
         intended_patients=f"It is for {paper.patients}.",
         decision_role="It informs a decision and does not replace it.",
-        avoid="Do not use it to diagnose delirium, to withhold basic prevention, or at another site.",
+        avoid="Do not use it to diagnose delirium, to withhold prevention, or at another site.",
         training_criteria=(
             f"{fit.data.rstrip('.')}: {fit.patients:,} patients, {fit.patients_with_outcome:,} of "
             f"them with delirium by {LABELS[fit.label_method]}."
@@ -148,5 +148,5 @@ def _attributes(recipe: str, fit: Provenance) -> Attributes:
     )
 
 
-def _digest(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts, enc_hook=plain_number)).hexdigest()[:8]

@@ -1,7 +1,8 @@
 """What a model must satisfy beyond its types, so that scoring it can neither fail nor hang."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from cds_service.features.registry import FEATURES
 from cds_service.models import safety
@@ -9,13 +10,16 @@ from cds_service.models.forest import Forest
 from cds_service.models.recipes import PREOPERATIVE, RECIPES
 from cds_service.models.spec import Linear, Model, Trees, Variable
 from cds_service.models.spread import EITHER, distribution
-from cds_service.terminology.tables import suggestion
+from cds_service.terminology.tables import Tables, suggestion
 
 MOST_TREES = 5000
 MOST_NODES = 1_000_000
 MOST_INPUTS = 50_000
 # A card waits for 256 walks through every tree.
 _MOST_STEPS_FOR_A_CARD = 50_000
+# It names a file and a page.
+_ID = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
+_PLAIN = re.compile(r"[^\x00-\x1f<>\[\]*_`\\|~]{1,300}")
 
 
 def check(model: Model) -> None:
@@ -24,7 +28,9 @@ def check(model: Model) -> None:
     variables = {variable.name: variable for variable in model.inputs}
     _need(len(model.inputs) <= MOST_INPUTS, f"it has more than {MOST_INPUTS:,} inputs")
     _once(variable.name for variable in model.inputs)
-    preoperative = model.recipe in PREOPERATIVE
+    _need(all(name.isprintable() for name in variables), "an input's name is not printable")
+    if preoperative := model.recipe in PREOPERATIVE:
+        _known(model, FEATURES)
     for variable in model.inputs:
         if variable.lowest is not None and variable.highest is not None:
             _need(variable.lowest <= variable.highest, f"{variable.name}: lowest is above highest")
@@ -44,12 +50,37 @@ def check(model: Model) -> None:
     if safety.ranks_only(model) and model.recipe != "actions":
         _need(len(model.quantiles) >= 9, "a model that only ranks needs at least 9 quantiles")
     if model.recipe not in PREOPERATIVE:
-        _need(
-            model.threshold is not None, f"a model of the {model.recipe} recipe needs a threshold"
-        )
+        _need(model.threshold is not None, "it has no threshold")
+
+
+def check_id(name: str) -> None:
+    rule = "up to 40 small letters, digits and hyphens"
+    _need(_ID.fullmatch(name), f"{name[:80]!r} cannot be a model's id: use {rule}")
+
+
+def check_names(model: Model, tables: Tables) -> None:
+    """Of the inputs that a site's tables define."""
+    if model.recipe == "daily":
+        from cds_service.features.daily import daily_inputs
+
+        _known(model, daily_inputs(tables))
+    elif model.recipe == "actions":
+        from cds_service.terminology.actions import action_inputs
+
+        _known(model, action_inputs(tables))
+
+
+def _known(model: Model, names: Collection[str]) -> None:
+    for variable in model.inputs:
+        if (name := variable.name[:80]) not in names:
+            raise ValueError(f"unknown input {name!r}{suggestion(name, names)}")
 
 
 def _check_identity(model: Model) -> None:
+    check_id(model.id)
+    for text in (model.name, model.outcome, *model.cautions.values()):
+        rule = "1 to 300 characters on one line, without < > [ ] * _ ` | ~ or a backslash"
+        _need(_PLAIN.fullmatch(text), f"{text[:40]!r} goes on a card, so it must be {rule}")
     if model.id in RECIPES or model.recipe not in PREOPERATIVE:
         _need(model.id == model.recipe, f"the id {model.id!r} does not go with {model.recipe!r}")
     if model.origin == "site" or model.recipe not in PREOPERATIVE:
@@ -60,9 +91,7 @@ def _check_identity(model: Model) -> None:
 
 
 def _check_preoperative(variable: Variable) -> None:
-    name = variable.name[:80]
-    if name not in FEATURES:
-        raise ValueError(f"unknown input {name!r}{suggestion(name, FEATURES)}")
+    name = variable.name
     _need(variable.default is not None, f"{name} has no default")
     if name in EITHER:
         _need(variable.default in (0, 1), f"the default of {name} must be 0 or 1")
@@ -88,9 +117,7 @@ def _check_linear(scorer: Linear, variables: dict[str, Variable]) -> None:
 
 def _check_trees(scorer: Trees, preoperative: bool) -> None:
     _once(scorer.inputs)
-    _need(0 < len(scorer.trees) <= MOST_TREES, f"it must have from 1 to {MOST_TREES:,} trees")
-    nodes = sum(len(tree.input) for tree in scorer.trees)
-    _need(nodes <= MOST_NODES, f"its trees have more than {MOST_NODES:,} nodes")
+    check_counts(len(scorer.trees), sum(len(tree.input) for tree in scorer.trees))
     for number, tree in enumerate(scorer.trees):
         splits = len(tree.input) - tree.input.count(-1)
         whole = len(tree.input) == len(tree.value) == 2 * splits + 1
@@ -111,3 +138,13 @@ def _once(names: Iterable[str]) -> None:
 def _need(holds: object, otherwise: str) -> None:
     if not holds:
         raise ValueError(otherwise)
+
+
+def brief(error: Exception) -> str:
+    """A decoder's message may quote the file, at any length."""
+    return "".join(c if c.isprintable() else "?" for c in str(error)[:200])
+
+
+def check_counts(trees: int, nodes: int) -> None:
+    _need(0 < trees <= MOST_TREES, f"it must have from 1 to {MOST_TREES:,} trees")
+    _need(nodes <= MOST_NODES, f"its trees have more than {MOST_NODES:,} nodes")

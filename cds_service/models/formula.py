@@ -65,14 +65,16 @@ class Formula(ABC):
         return np.where(np.isnan(rows), defaults, rows)
 
     def clipped(self, rows: Array) -> Array:
-        return rows.clip(*self._bounds) if self._bounded else rows
+        clipped: Array = rows.clip(*self._bounds) if self._bounded else rows
+        return clipped
 
     def probabilities(self, scores: Array) -> Array:
         return logistic(self.slope * scores + self.offset)
 
 
 def logistic(log_odds: Array) -> Array:
-    return (1 + np.tanh(log_odds / 2)) / 2
+    probabilities: Array = (1 + np.tanh(log_odds / 2)) / 2
+    return probabilities
 
 
 def logit(probabilities: Array) -> Array:

@@ -1,7 +1,7 @@
 """A model that is ready to score: one patient for a card, or many for a study."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,14 +11,10 @@ from cds_service.models import safety
 from cds_service.models.formula import Formula
 from cds_service.models.linear import LinearFormula
 from cds_service.models.recipes import PREOPERATIVE
-from cds_service.models.result import Daily, Driver, Ranking, Result
+from cds_service.models.result import Ranking, Result
 from cds_service.models.spec import Linear, Model
 from cds_service.models.spread import EITHER, Array
 from cds_service.models.trees import TreeFormula
-
-_MOST_DRIVERS = 5
-# In log odds. A smaller share explains nothing.
-_LEAST_SHARE = 0.02
 
 
 class Predictor:
@@ -54,36 +50,9 @@ class Predictor:
         shares = dict(zip(formula.names, found.shares.tolist(), strict=True))
         above = self.spec.threshold is not None and probability > self.spec.threshold
         if self.ranks_only:
-            return Ranking(self.spec.id, self._rank(probability), ask, shares, above)
+            return Ranking(self.spec.id, self.rank(probability), ask, shares, above)
         divided = not EITHER.isdisjoint(found.order)
         return Result(self.spec.id, probability, (low, high), ask, shares, divided, above)
-
-    def score_day(
-        self, row: Array, label: Callable[[str, float | None], str], threshold: float | None = None
-    ) -> Daily:
-        """For the daily model. The row is in the order of its formula's names; NaN is unknown."""
-        formula = self.formulas[0]
-        score, shares = formula.explain(formula.filled(row))
-        probability = float(formula.probabilities(np.array([score]))[0])
-        if threshold is None or self.ranks_only:
-            threshold = self.spec.threshold
-        drivers = []
-        for place in np.argsort(-shares, kind="stable")[:_MOST_DRIVERS]:
-            if shares[place] >= _LEAST_SHARE:
-                name, value = (
-                    formula.names[place],
-                    None if np.isnan(row[place]) else row[place].item(),
-                )
-                drivers.append(Driver(name, label(name, value), value, shares[place].item()))
-        return Daily(
-            id=self.spec.id,
-            probability=None if self.ranks_only else probability,
-            threshold=None if self.ranks_only else threshold,
-            above_threshold=threshold is not None and probability > threshold,
-            rank=self._rank(probability) if self.spec.quantiles else None,
-            order=score,
-            drivers=tuple(drivers),
-        )
 
     def predict(
         self,
@@ -103,13 +72,13 @@ class Predictor:
         probabilities = np.empty(len(matrix))
         for variant, formula in enumerate(self.formulas):
             rows = np.flatnonzero(has_crp == variant)
-            cells = np.ix_(rows, formula.columns)
-            held = [frozenset(circumstances[n] if circumstances else ()) for n in rows]
+            cells = np.ix_(rows, np.array(formula.columns))
+            held = [frozenset(circumstances[n] if circumstances else ()) for n in rows.tolist()]
             scores = formula.central(matrix[cells], at_least[cells], held)
             probabilities[rows] = formula.probabilities(scores)
         return probabilities
 
-    def _rank(self, probability: float) -> float:
+    def rank(self, probability: float) -> float:
         """Among equal scores, the middle. It never claims that nobody scores higher."""
         quantiles = self.spec.quantiles
         below = (bisect_left(quantiles, probability) + bisect_right(quantiles, probability)) / 2

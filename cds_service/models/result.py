@@ -83,6 +83,7 @@ class Ranking:
 
 
 class Driver(NamedTuple):
+    # The measure or drug. The label and value are of its statistic that weighs most.
     name: str
     label: str
     value: float | None
@@ -105,6 +106,8 @@ class Daily:
     order: float
     # What raises the score most.
     drivers: tuple[Driver, ...]
+    # Those that are known.
+    inputs: dict[str, float]
 
     def to_json(self) -> dict[str, Any]:
         return {

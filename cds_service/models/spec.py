@@ -9,9 +9,6 @@ Number = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Positive = Annotated[float, Meta(ge=1e-12, le=1e12)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=0)]
-Id = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9-]{0,39}\Z")]
-# It goes on a card, so it holds none of Markdown's or HTML's active characters.
-Plain = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f<>\[\]*_`\\|~]+\Z", max_length=300)]
 Circumstance = Literal[
     "very_low_cognitive_total", "low_cognitive_total", "long_operation", "short_operation"
 ]
@@ -186,13 +183,13 @@ class Attributes(Part, frozen=True):
 
 class Model(Part, frozen=True):
     format: Literal[1]
-    id: Id
+    id: str
     # It fixes to whom the model applies.
     recipe: RecipeId
-    name: Plain
-    version: Plain
-    outcome: Plain
-    origin: Literal["published", "licensed", "site"]
+    name: str
+    version: str
+    outcome: str
+    origin: Literal["published", "licensed", "imported", "site"]
     inputs: tuple[Variable, ...]
     scorer: Linear | Trees
     # Used instead while the CRP is known.
@@ -209,7 +206,7 @@ class Model(Part, frozen=True):
     source: Source = Source()
     # Groups of the operations table.
     trained_on: tuple[str, ...] = ()
-    cautions: dict[Literal["always", "urgent", "cardiac", "untrained"], Plain] = {}
+    cautions: dict[Literal["always", "urgent", "cardiac", "untrained"], str] = {}
     limits: tuple[str, ...] = ()
     validations: tuple[Validation, ...] = ()
     attributes: Attributes = Attributes()

@@ -17,9 +17,8 @@ class TreeFormula(Formula):
     def __init__(self, model: Model, scorer: Trees) -> None:
         super().__init__(model, scorer)
         self._spec, self._forest = scorer, Forest(scorer)
-        self._average = float(
-            self._link(self._forest.value[self._forest.roots].sum(keepdims=True))[0]
-        )
+        at_roots = self._forest.value[self._forest.roots].sum(keepdims=True)
+        self._average = float(self._link(at_roots)[0])
         self._draws = lru_cache(maxsize=512)(self._draw)
 
     def scores(self, rows: Array) -> Array:
@@ -56,13 +55,12 @@ class TreeFormula(Formula):
         self, rows: Array, at_least: Array, circumstances: Sequence[frozenset[str]]
     ) -> Array:
         central, gaps = super().central(rows, at_least, circumstances), np.isnan(rows)
-        for n in np.flatnonzero(gaps.any(axis=1)):
+        for n in np.flatnonzero(gaps.any(axis=1)).tolist():
             unknowns = tuple((self.names[p], int(at_least[n, p])) for p in np.flatnonzero(gaps[n]))
             draws = self._draws(unknowns, circumstances[n])
             needed, places = np.unique(draws.by_answer[0], return_inverse=True)
-            central[n] = _median(
-                np.sort(self._scored(rows[n], unknowns, draws.rows[needed])[places])
-            )
+            scores = self._scored(rows[n], unknowns, draws.rows[needed])
+            central[n] = _median(np.sort(scores[places]))
         return central
 
     def _scored(self, row: Array, unknowns: Unknowns, values: Array) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from cds_service.models.checks import MOST_TREES
+from cds_service.models.checks import brief, check_counts
 from cds_service.models.nodes import Foreign, tree_of
 from cds_service.models.spec import Trees
 
@@ -65,15 +65,14 @@ def named_trees(raw: bytes | str, names: Sequence[str]) -> tuple[Trees, list[str
     try:
         learner = msgspec.json.decode(raw, type=_Saved).learner
     except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(f"not XGBoost's JSON: {str(error)[:200]}") from None
+        raise ValueError(f"not XGBoost's JSON: {brief(error)}") from None
     booster, parameters = learner.gradient_booster, learner.learner_model_param
     if (booster.name, learner.objective.name, parameters.num_target) != ("gbtree", OBJECTIVE, "1"):
         raise ValueError(f"only gbtree models of one {OBJECTIVE} outcome can be read")
     if parameters.num_feature != str(len(names)):
         raise ValueError(f"it has {parameters.num_feature[:20]!r} inputs, not {len(names)}")
     trees = booster.model.trees
-    if len(trees) > MOST_TREES:
-        raise ValueError(f"it has more than {MOST_TREES:,} trees")
+    check_counts(len(trees), sum(len(tree.left_children) for tree in trees))
     if any(any(tree.split_type) for tree in trees):
         raise ValueError("categorical splits cannot be read")
     if learner.attributes.get("best_iteration", str(len(trees) - 1)) != str(len(trees) - 1):

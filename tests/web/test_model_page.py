@@ -14,45 +14,45 @@ from cds_service.features.inputs import Input
 from cds_service.hooks.service import Service
 from cds_service.models.catalogue import installed_models
 from cds_service.models.result import BANDS, band_of
-from cds_service.models.spec import Attributes
+from cds_service.models.spec import Attributes, Source
 from cds_service.web.site import create_app
 from tests.models.test_cohort import TABLE_2, cohort, published  # noqa: F401
 from tests.support.axe import violations
+from tests.support.models import daily_model, install, step_knee
 from tests.web.harness import HOSTILE, stub
 
 BARE = {
     "format": 1,
     "id": "bare",
+    "recipe": "preop-logistic",
+    "origin": "licensed",
     "name": "Bare",
     "version": "1",
     "outcome": "Delirium",
-    "source": {"citation": "", "url": "", "weights": "", "distributions": ""},
-    "min_age": 60,
-    "trained_on": [],
-    "cautions": {},
-    "limits": [],
-    "intercept": -1,
-    "platt": {"slope": 1, "offset": 0},
-    "terms": [],
+    "inputs": [{"name": "albumin", "default": 4, "unknown": {"counts": {"4": 1}}}],
+    "scorer": {
+        "type": "linear",
+        "intercept": -1,
+        "terms": [{"input": "albumin", "weight": -0.4321}],
+    },
 }
-TERM = {"input": "albumin", "weight": -0.4321, "default": 4, "unknown": {"counts": {"4": 1}}}
 KEYS = Attributes.__struct_fields__
 FILES = [
     BARE,
-    BARE | {"id": "licensed", "terms": [TERM], "private_weights": True},
+    BARE | {"id": "licensed", "private_weights": True},
     BARE
     | {
         "id": "local",
-        "terms": [TERM],
         "validations": [{"kind": "local", "data": "Our 2026", "patients": 1200, "events": 0}],
     },
     BARE
-    | dict.fromkeys(("name", "version", "outcome"), f"{HOSTILE}\x1b[2J")
     | {
-        "id": "odd #1/2",
-        "source": dict.fromkeys(BARE["source"], HOSTILE) | {"url": "javascript:alert(1)"},
+        "id": "odd",
+        "name": 'Odd & "quoted"',
+        "version": f"{HOSTILE}\x1b[2J",
+        "source": dict.fromkeys(Source.__struct_fields__, HOSTILE) | {"url": "javascript:alert(1)"},
         "limits": [HOSTILE],
-        "terms": [TERM | {"weight": 1e9}],
+        "scorer": BARE["scorer"] | {"terms": [{"input": "albumin", "weight": 1e9}]},
         "validations": [{"kind": "external", "data": HOSTILE}],
         "attributes": {key: f"{HOSTILE} ({key})" for key in KEYS},
     },
@@ -64,6 +64,7 @@ def config_file(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     for number, model in enumerate(FILES):
         (folder / f"{number}.json").write_text(json.dumps(model))
+    install(folder, daily_model(), step_knee(label_method="icd", patients_with_outcome=40))
     (folder / "cds.toml").write_text('models_dir = "."')
     return folder / "cds.toml"
 
@@ -154,19 +155,37 @@ def test_private_weights_are_left_out(page, models):
 
 def test_the_text_of_a_model_file_stays_text(page, models):
     page.goto(models)
-    page.get_by_role("link", name=HOSTILE).click()
+    page.get_by_role("link", name='Odd & "quoted"').click()
     expect(page.locator("#attributes")).to_be_visible()
     assert [re.search(r"\(([a-z_]+)\)", text)[1] for text in attributes(page)] == list(KEYS)
     assert all(HOSTILE in text for text in attributes(page))
     expect(page.locator("img, a[href^=javascript], a[href*='example.org']")).to_have_count(0)
 
 
+def test_the_daily_page_gives_the_regulatory_caution_and_no_bands(page, models):
+    page.goto(f"{models}/daily")
+    main = page.get_by_role("main")
+    expect(main.locator(".notice").first).to_contain_text("as a medical device")
+    expect(main).to_contain_text("flagged above 30%")
+    expect(main).not_to_contain_text("Bands")
+    assert row(page, "Heart rate")[0] == "0.67"
+    expect(page.locator(".provenance")).to_contain_text("900, of whom 150 had the outcome")
+
+
+def test_a_page_says_that_a_model_is_unfit_or_only_ranks(page, models):
+    page.goto(f"{models}/knee")
+    unfit, ranks = page.locator("main > .notice").all_inner_texts()
+    assert "outcome: 40, where 100 are needed" in unfit and "only ranks" in ranks
+    expect(page.locator(".glance")).not_to_contain_text("%")
+    expect(page.locator(".provenance")).to_contain_text("From ICD codes")
+
+
 def test_an_unknown_model_is_named_as_such(page, models):
-    assert page.goto(f"{models}/knee").status == 404
+    assert page.goto(f"{models}/hip").status == 404
     expect(page.get_by_role("main")).to_contain_text("No model with this id")
 
 
-@pytest.mark.parametrize("path", ["", "/surge-ahead", "/bare"])
+@pytest.mark.parametrize("path", ["", "/surge-ahead", "/bare", "/daily", "/knee"])
 @pytest.mark.parametrize("width", [1280, 320])
 def test_the_pages_are_accessible(page, models, path, width):
     page.set_viewport_size({"width": width, "height": 900})
@@ -184,4 +203,4 @@ def test_the_command_prints_the_attributes_as_text(config_file):
     numbered = re.findall(r"^  (\d+)\. ", show("surge-ahead"), re.MULTILINE)
     assert numbered == [str(number) for number in range(1, 32)]
     assert show("bare").count(": Not known") == 31
-    assert "?[2J" in show("odd #1/2")
+    assert "?[2J" in show("odd")

@@ -6,9 +6,10 @@ from cds_service.advice.text import listed
 from cds_service.store.answers import add_answers, writes_of
 from cds_service.store.sessions import turn
 from cds_service.web.app.screen import Screen
-from cds_service.web.app.session import digest_of, patience_of
+from cds_service.web.app.session import digest_of
 from cds_service.web.app.sheet import Sheet
 from cds_service.web.app.write_back import WriteBack
+from cds_service.web.signin import patience_of
 
 
 class Message(NamedTuple):

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from cds_service.advice.interview import Interview
 from cds_service.advice.present import CAUSES
+from cds_service.advice.scores import ONLY_RANKS, other_results, rank_of, thresholds_passed
 from cds_service.advice.text import listed, percent, sentence
 from cds_service.advice.verdict import Verdict
 from cds_service.advice.what_if import Outcome
 from cds_service.features.registry import FEATURES
 from cds_service.models import population
-from cds_service.models.result import BAND_EDGES, BANDS, DECISION, UNDETERMINED
+from cds_service.models.result import BAND_EDGES, BANDS, DECISION, UNDETERMINED, Ranking
 from cds_service.sources.smart import allows
 from cds_service.web.app.rows import Row, row_of
 from cds_service.web.app.sheet import Sheet
@@ -54,10 +55,17 @@ class Screen:
         self.calendar = self.moment.rules.calendar
 
     @cached_property
+    def _used(self) -> set[str]:
+        """The models' inputs, with a CRP that would bring in another variant."""
+        used = {variable.name for p in self.situation.predictions for variable in p.model.inputs}
+        # The years follow from the months.
+        return used - {"age_years"} if "age_months" in used else used
+
+    @cached_property
     def rows(self) -> dict[str, Row]:
         """The model's inputs, those that shape the plan, and any other that has an answer."""
         sheet = self.sheet
-        used = self.lead.result.contributions.keys() | self.lead.result.ask if self.lead else set()
+        used = self._used
         touched = {*sheet.current, *sheet.typed}
         names = {q.label: name for name, q in sheet.questions.items() if q.always or name in used}
         return {
@@ -75,19 +83,23 @@ class Screen:
     def groups(self) -> list[tuple[str, list[Row]]]:
         if self.lead is None:
             return [("Risk factors", list(self.rows.values()))]
-        used = self.lead.result.contributions
+        used, whose = self._used, "models’" if self.situation.predictions[1:] else "model’s"
         return [
-            ("The model’s inputs", [row for name, row in self.rows.items() if name in used]),
+            (f"The {whose} inputs", [row for name, row in self.rows.items() if name in used]),
             ("Also used for the plan", [r for name, r in self.rows.items() if name not in used]),
         ]
 
     @cached_property
+    def to_ask(self) -> list[str]:
+        """The leading model's questions, then the others'."""
+        return [*dict.fromkeys(name for p in self.situation.predictions for name in p.result.ask)]
+
+    @cached_property
     def asked(self) -> list[str]:
         """The most useful first. One that has been answered keeps its place on the page."""
-        result = self.lead.result if self.lead else None
         touched = {*self.sheet.current, *self.sheet.typed}
         kept = {place: name for place, name in enumerate(self._shown) if name in touched}
-        names = [name for name in (result.ask if result else ()) if name not in kept.values()]
+        names = [name for name in self.to_ask if name not in kept.values()]
         for place, name in kept.items():
             names.insert(place, name)
         return names
@@ -95,20 +107,35 @@ class Screen:
     @property
     def is_open(self) -> bool:
         """Whether answers can still change what is shown or advised."""
-        result = self.verdict.result
-        return result is not None and result.figure is None
+        if self.ranking:
+            return bool(self.to_ask)
+        estimates = self.situation.estimates if self.verdict.result else []
+        return any(result.figure is None for result in estimates)
+
+    @property
+    def ranking(self) -> Ranking | None:
+        return self.lead.result if self.lead and isinstance(self.lead.result, Ranking) else None
+
+    @property
+    def others(self) -> list[str]:
+        """What the models that do not lead say, where the card shows the lead's result."""
+        return other_results(self.situation) if self.verdict.result or self.ranking else []
 
     @cached_property
     def status(self) -> str:
         verdict, result = self.verdict, self.verdict.result
         if verdict.is_delirious:
             return "No risk is predicted for a patient who may be delirious already."
+        if ranking := self.ranking:
+            return f"No percentage is given: {ONLY_RANKS}. The patient ranks {rank_of(ranking)}."
         if result is None:
             if verdict.grave and self.lead:
                 return f"No percentage is given: it would understate the risk with {self._grave}."
             whys = "; ".join(dict.fromkeys(self.situation.not_applied.values()))
             whys = whys or ("the model gives none" if self.lead else "no model is active")
             return f"No percentage is given: {whys}. That does not mean that there is no risk."
+        if other := verdict.outranked:
+            return f"The plan follows the {other.model.name} model, which gives the higher risk."
         if result.band == UNDETERMINED:
             mend = "Each answer narrows it." if result.ask else "The rest cannot be assessed."
             steps = "" if verdict.grave else ", where prevention steps up"
@@ -135,17 +162,21 @@ class Screen:
             )
         if verdict.result and verdict.result.divided:
             found.append("One unknown input weighs so much that no single figure can be given.")
-        return found + (self.lead.cautions if self.lead and verdict.result else [])
+        found += thresholds_passed(self.situation) if verdict.result else []
+        return found + (
+            self.lead.cautions if self.lead and (verdict.result or self.ranking) else []
+        )
 
     @property
     def bars(self) -> list[Bar]:
         """Known inputs only: an unknown one's share is that of a default."""
-        if (result := self.verdict.result) is None:
+        if (result := self.verdict.result or self.ranking) is None:
             return []
         shares = [
-            (share, self.rows[name])
+            (share, row)
             for name, share in result.contributions.items()
-            if self.rows[name].value and abs(share) >= _VISIBLE
+            if abs(share) >= _VISIBLE
+            and (row := self.rows.get(name) or row_of(name, self.sheet)).value
         ]
         longest = max([0.5, *(abs(share) for share, _ in shares)])
         shares.sort(key=lambda pair: -pair[0])
@@ -232,6 +263,7 @@ class Screen:
             f"{verdict.headline}.",
             *self.warnings,
             "" if verdict.result else self.status,
+            line("Other models", self.others),
             line("Operation", [self.operation] if self.operation else []),
             line("Risk factors", self.factors),
             line("Answered", [value(row) for row in answered]),

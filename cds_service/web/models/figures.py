@@ -13,16 +13,20 @@ KINDS = {
 
 def figures(validation: Validation) -> dict[str, str]:
     """By heading; empty where the file has no figure."""
-    auc, interval = _decimal(validation.auc), validation.auc_interval
-    at = f" at {_percent(validation.threshold)} risk" if validation.threshold else ""
+    at = f" at {validation.threshold * 100:.3g}% risk" if validation.threshold else ""
     return {
         "patients": _count(validation.patients),
         "with delirium": _count(validation.events),
-        "AUC": f"{auc} ({'–'.join(map(_decimal, interval))})" if auc and interval else auc,
+        "AUC": auc(validation.auc, validation.auc_interval),
         "Brier score": _decimal(validation.brier),
         "sensitivity": (share := _percent(validation.sensitivity)) and share + at,
         "specificity": (share := _percent(validation.specificity)) and share + at,
     }
+
+
+def auc(value: float | None, interval: tuple[float, float] | None) -> str:
+    text = _decimal(value)
+    return f"{text} ({'–'.join(map(_decimal, interval))})" if text and interval else text
 
 
 def summary(validation: Validation) -> str:

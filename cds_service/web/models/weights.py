@@ -1,12 +1,14 @@
 """A linear model's weights as a clinician would put them."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from cds_service.advice.text import percent, sentence
+import numpy as np
+
+from cds_service.advice.text import percent
+from cds_service.models.predictor import Predictor
 from cds_service.models.result import DECISION
-from cds_service.models.spec import Model, Term
+from cds_service.models.spec import Linear, Term
 from cds_service.terminology.values import Measure
 
 # Where one unit is too small to mean anything, or has a better name: the step, and its words.
@@ -41,16 +43,50 @@ class Effect(NamedTuple):
         return percent(odds / (1 + odds))
 
 
-def effects(model: Model, measures: Mapping[str, Measure]) -> list[Effect]:
-    """From what raises the risk most to what lowers it most."""
-    found = [_effect(term, model.platt.slope, measures[term.input]) for term in model.terms]
+def effects(
+    model: Predictor, subjects: dict[str, str], measures: dict[str, Measure]
+) -> list[Effect]:
+    """From what raises the risk most to what lowers it most. A curve is read at the defaults."""
+    formula, found = model.formulas[0], []
+    for place, name in enumerate(formula.names):
+        measure, rows = measures[name], np.tile(formula.defaults, (2, 1))
+        usual = f"1 {measure.unit} higher" if measure.unit else "one point higher"
+        step, change = _STEPS.get(name, (1, usual))
+        rows[1, place] += step
+        if measure.scale == "yes_no":
+            rows[:, place], change = (0, 1), "yes instead of no"
+        elif rows[1, place] > min(measure.highest, formula.variables[place].highest or math.inf):
+            rows[:, place] -= step
+        (log_odds,) = formula.slope * np.diff(formula.scores(rows))
+        held = max(-_MOST_LOG_ODDS, min(log_odds, _MOST_LOG_ODDS))
+        found.append(Effect(subjects[name], change, held))
     return sorted(found, key=lambda effect: -effect.log_odds)
 
 
-def _effect(term: Term, slope: float, measure: Measure) -> Effect:
-    usual = f"1 {measure.unit} higher" if measure.unit else "one point higher"
-    step, change = _STEPS.get(
-        term.input, (1, "yes instead of no" if measure.scale == "yes_no" else usual)
-    )
-    log_odds = max(-_MOST_LOG_ODDS, min(slope * term.weight * step / term.sd, _MOST_LOG_ODDS))
-    return Effect(sentence(measure.name.removesuffix(" in months")), change, log_odds)
+class Equation(NamedTuple):
+    title: str
+    lines: tuple[str, str]
+    # A term's value, weight, mean and SD, and its input's default.
+    rows: list[tuple[str, float, float, float, float | None]]
+
+
+def equations(model: Predictor) -> list[Equation]:
+    """Of each variant that is linear."""
+    spec, found = model.spec, []
+    defaults = {variable.name: variable.default for variable in spec.inputs}
+    titles = ["Formula without CRP", "Formula with CRP"] if spec.with_crp else ["Formula"]
+    for title, scorer, formula in zip(titles, spec.scorers, model.formulas, strict=True):
+        if isinstance(scorer, Linear):
+            outcome = "Score" if model.ranks_only else "Risk"
+            lines = (
+                f"z = {scorer.intercept:g} + the sum of weight × (value − mean) / SD",
+                f"{outcome} = 1 / (1 + exp(−({formula.slope:g} z {formula.offset:+g})))",
+            )
+            rows = [(_value(t), t.weight, t.mean, t.sd, defaults[t.input]) for t in scorer.terms]
+            found.append(Equation(title, lines, rows))
+    return found
+
+
+def _value(term: Term) -> str:
+    value = f"{term.input} {term.shift:+g}" if term.shift else term.input
+    return value if term.transform == "none" else f"{term.transform}({value})"

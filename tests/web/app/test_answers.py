@@ -288,11 +288,17 @@ def test_the_handout_is_tailored(visit_of):
 def test_a_model_with_other_inputs_needs_no_change_to_the_app(open_clinic, tmp_path):
     model = json.loads((MAPPINGS.parent / "cds_service/models/surge-ahead.json").read_text())
     unknown = {"mean": 3.8, "sd": 0.5, "lowest": 1, "highest": 6, "step": 0.1}
-    term = {"input": "albumin", "weight": -2, "mean": 3.8, "default": 3.8, "unknown": unknown}
-    age = {"input": "age_years", "weight": 0.05, "mean": 75, "default": 75}
+    albumin = {"name": "albumin", "default": 3.8, "unknown": unknown}
+    age = {"name": "age_years", "default": 75}
+    model["scorer"]["terms"] = [
+        {"input": "albumin", "weight": -2, "mean": 3.8},
+        {"input": "age_years", "weight": 0.05, "mean": 75},
+    ]
     age["unknown"] = {"mean": 75, "sd": 5, "lowest": 70, "highest": 100}
     (folder := tmp_path / "models").mkdir()
-    (folder / "local.json").write_text(json.dumps(model | {"id": "local", "terms": [term, age]}))
+    (folder / "local.json").write_text(
+        json.dumps(model | {"id": "local", "inputs": [albumin, age]})
+    )
     visit = open_clinic(settings={"models_dir": str(folder), "models": ("local",)}).visit()
     assert visit.form["shown"] == ["albumin"] and not visit.text("row-age_months")
     assert "Albumin: 2.5 g/dL" in visit.do("view", albumin="2.5").text("why")

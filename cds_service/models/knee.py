@@ -1,0 +1,78 @@
+"""The knee model, from its authors' file. They state no licence, so the trees are not shipped."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from cds_service.models import xgboost_json, xgboost_pickle
+from cds_service.models.build import ASSOCIATION, OUR_FALL_RISK, digest
+from cds_service.models.catalogue import described
+from cds_service.models.checks import check
+from cds_service.models.recipes import RECIPES
+from cds_service.models.spec import Attributes, Model, Source, Trees
+from cds_service.models.trees import TreeFormula
+from cds_service.terminology.tables import suggestion
+
+_INPUTS = RECIPES["knee"].inputs
+# What the authors' pickle and a JSON made from it call them, in the same order.
+_THEIRS = (
+    (
+        "age",
+        "serum albumin",
+        "falldown risk",
+        "number of hypnotics and sedatives drugs",
+        "total number of drugs",
+        "neurologic disorders",
+        "depression",
+    ),
+    ("age", "albumin_g_dl", "fall_risk", "n_hypnotics_sedatives", "n_drugs", "neurologic"),
+    [f"f{n}" for n in range(len(_INPUTS))],
+)
+_OURS = {name: _INPUTS[n] for names in (_INPUTS, *_THEIRS) for n, name in enumerate(names)}
+# The authors' three sample patients, and the results in their notebook.
+_SAMPLES = [70, np.nan, 0, 3, 5, 1, 0], [65, 3.2, 1, 2, 3, np.nan, 1], [63, 4.5, 0, 2, 2, 0, 0]
+_RESULTS = 0.13709499, 0.09889422, 0.04094065
+
+
+def knee_of_pickle(pickled: bytes) -> Model:
+    model = _knee(*xgboost_pickle.named_trees(pickled, _INPUTS))
+    if model.origin != "published":
+        raise ValueError("it misses the authors' sample results, so it is damaged or not theirs")
+    return model
+
+
+def knee_of_json(text: str) -> Model:
+    return _knee(*xgboost_json.named_trees(text, _INPUTS))
+
+
+def _knee(trees: Trees, columns: list[str]) -> Model:
+    if len(columns) not in (0, len(_INPUTS)):
+        raise ValueError(f"it names {len(columns)} inputs, not {len(_INPUTS)}")
+    trees = replace(trees, inputs=tuple(map(_our_name, columns)) or _INPUTS)
+    model = described("knee", trees)
+    check(model)
+    formula = TreeFormula(model, trees)
+    results = formula.probabilities(formula.scores(np.array(_SAMPLES)[:, formula.columns]))
+    return model if np.allclose(results, _RESULTS, rtol=0, atol=1e-6) else _of_others(model)
+
+
+def _our_name(column: str) -> str:
+    if (name := column[:80].lower()) not in _OURS:
+        raise ValueError(f"unknown input {column[:80]!r}{suggestion(name, _INPUTS)}")
+    return _OURS[name]
+
+
+def _of_others(model: Model) -> Model:
+    """The paper's figures and threshold say nothing of other trees."""
+    unproven = "These are not the knee paper's trees, and what they were fitted on is not recorded."
+    return replace(
+        model,
+        origin="imported",
+        name="Imported knee arthroplasty",
+        version=digest(model.scorer),
+        threshold=None,
+        source=Source(weights="An XGBoost file.", distributions=model.source.distributions),
+        cautions={"always": unproven},
+        limits=(unproven, OUR_FALL_RISK, ASSOCIATION),
+        validations=(),
+        attributes=Attributes(),
+    )

@@ -1,0 +1,67 @@
+"""What a model may be used for, and what it was fitted on. `models show` prints these too."""
+
+from cds_service.models import safety
+from cds_service.models.recipes import RECIPES
+from cds_service.models.spec import Model, Provenance
+from cds_service.web.models.figures import NOT_KNOWN, auc
+
+_REGULATION = (
+    "Regulatory caution. The US FDA’s guidance on clinical decision support, of January 2026, "
+    "counts software that predicts an event in the next 24 hours, or that analyses frequent vital "
+    "signs for deterioration, as a medical device. This model resembles those examples. It has no "
+    "clearance or CE mark. Ask your regulatory adviser before it is used in patient care. This "
+    "rests on summaries of the guidance, is not legal advice, and does not cover other countries."
+)
+
+
+def purpose(model: Model) -> str:
+    return f"{model.outcome}, for {RECIPES[model.recipe].patients}."
+
+
+def notices(model: Model) -> list[str]:
+    found = []
+    if reasons := safety.unfit(model):
+        found.append(f"Unfit for patient care: {'; '.join(reasons)}.")
+    if model.recipe == "actions":
+        found.append("It labels past admissions for a study, and is never shown to a clinician.")
+    elif safety.ranks_only(model):
+        found.append(
+            "It only ranks patients, and gives no percentage or band: it learnt from labels other "
+            "than screens or assessments, and those miss or misjudge much delirium."
+        )
+    return found + ([_REGULATION] if model.recipe == "daily" else [])
+
+
+def threshold(model: Model, daily_threshold: float | None) -> str:
+    """Empty where there is none to show."""
+    if model.threshold is None or (safety.ranks_only(model) and model.recipe != "actions"):
+        return ""
+    if model.recipe == "daily":
+        return f"A patient is flagged above {(daily_threshold or model.threshold) * 100:.3g}%."
+    if model.recipe == "actions":
+        return f"An admission is labelled positive at a score above {model.threshold:.3g}."
+    return f"Above {model.threshold * 100:.3g}%, a patient gets at least the medium bundle."
+
+
+def provenance(model: Model) -> dict[str, dict[str, str]]:
+    """Each fit on the site's patients, by heading."""
+    fits = {"Fitted here": _facts(model.fitted)} if model.fitted else {}
+    for number, step in enumerate(model.recalibrations, 1):
+        title = "Recalibrated here" + (f", step {number}" if model.recalibrations[1:] else "")
+        change = f"Log odds × {step.slope:.3g} {step.intercept:+.3g}"
+        fits[title] = _facts(step.fitted) | {"Change": change}
+    return fits
+
+
+def _facts(fit: Provenance) -> dict[str, str]:
+    facts = {
+        "Data": fit.data + (f", until {fit.until}" if fit.until else ""),
+        "Labels": f"From {safety.LABELS[fit.label_method]}",
+        "Patients": f"{fit.patients:,}, of whom {fit.patients_with_outcome:,} had the outcome",
+        "Rows": f"{fit.rows:,}, of which {fit.events:,} had the outcome",
+        "Held-out AUC": auc(fit.auroc, fit.auroc_interval) or NOT_KNOWN,
+        "Learner": fit.learner,
+        "Seed": "" if fit.seed is None else str(fit.seed),
+        "Versions": ", ".join(f"{name} {version}" for name, version in fit.tables.items()),
+    }
+    return {title: fact for title, fact in facts.items() if fact}
