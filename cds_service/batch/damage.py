@@ -3,29 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from cds_service.batch.results import Account
 from cds_service.batch.roster import Roster
 from cds_service.batch.survey import File
 from cds_service.fhir.decode import Damaged
 from cds_service.fhir.resources import CHART_TYPES, DrugRecord
+from cds_service.sources.losses import Lost
 
 MALFORMED = "an entry is malformed"
 _CHART_NAMES = [kind.__name__ for kind in CHART_TYPES]
 _DRUG_NAMES = [kind.__name__ for kind in CHART_TYPES if issubclass(kind, DrugRecord)]
 # These say who is in hospital.
 _PEOPLE = {"Patient", "Encounter"}
-
-
-class Lost(NamedTuple):
-    """A part of an export that never came."""
-
-    name: str
-    # Empty if it could be of any type.
-    type: str
-    why: str
-    entries: int = 1
 
 
 @dataclass
@@ -37,12 +27,14 @@ class Notes:
     damaged: Counter[tuple[int, Damaged]] = field(default_factory=Counter)
     # By the patient's key and the type.
     gaps: dict[tuple[int, str, str], str] = field(default_factory=dict)
+    lines: Counter[int] = field(default_factory=Counter)
     cut_off: dict[int, str] = field(default_factory=dict)
     types: set[tuple[int, str]] = field(default_factory=set)
 
     def update(self, other: "Notes") -> None:
-        self.strays += other.strays
-        self.damaged += other.damaged
+        self.strays.update(other.strays)
+        self.damaged.update(other.damaged)
+        self.lines.update(other.lines)
         self.gaps |= other.gaps
         self.cut_off |= other.cut_off
         self.types |= other.types
@@ -79,13 +71,31 @@ class Damage:
             file = self._files[number]
             causes[number][f"the rest of the file: {why}"] += 1
             self._for_all(_named_type(file), "a file was cut off", f"{file.name}: was cut off")
+        for file in self._files:
+            if file.stated_type and file.number not in notes.cut_off:
+                self._check_promise(file, notes.lines[file.number], roster)
         for number in sorted(causes, key=lambda n: (self._files[n].path is None, n)):
             name = self._files[number].name
             self._account.skipped.update({f"{name}: {why}": n for why, n in causes[number].items()})
 
-    def lost(self, part: Lost) -> None:
-        self._account.skipped[f"{part.name}: {part.why}"] += part.entries
-        self._for_all(part.type, "part of the export is missing", f"{part.name}: {part.why}")
+    def lost(self, part: Lost, roster: Roster) -> None:
+        told, why = f"{part.name}: {part.why}", "part of the export is missing"
+        self._account.skipped[told] += part.entries
+        if part.type is None:
+            return
+        if not part.patient:
+            self._for_all(part.type, why, told)
+            return
+        self.may_miss(told, [part.type] if part.type else _PEOPLE)
+        for owner in roster.anywhere(part.patient, -1):
+            self.gaps[owner] |= dict.fromkeys(self._touched(part.type), why)
+
+    def _check_promise(self, file: File, lines: int, roster: Roster) -> None:
+        if "OperationOutcome" in file.types and file.stated_type != "OperationOutcome":
+            self.lost(Lost(file.name, file.stated_type, "holds an error"), roster)
+        elif (short := (file.stated_entries or 0) - lines) > 0:
+            why = "fewer resources than the manifest counts"
+            self.lost(Lost(file.name, file.stated_type, why, short), roster)
 
     def may_miss(self, why: str, names: Collection[str] = _PEOPLE) -> None:
         if _PEOPLE & set(names) and why not in self._account.may_miss_patients:
@@ -128,6 +138,8 @@ def _sole_type(file: File) -> str:
 
 def _named_type(file: File) -> str:
     """One chart may begin with a run of one type, so the file's name must say the same."""
+    if file.stated_type:
+        return file.stated_type
     name = next(iter(file.types), "")
     named = name.lower() in file.name.replace("\\", "/").rpartition("/")[2].lower()
     return name if named and len(file.types) == 1 and not file.is_bundle else ""

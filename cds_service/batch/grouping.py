@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 from cds_service.batch.charts import NO_PATIENT, Outcome
-from cds_service.batch.damage import Damage, Lost, Notes
+from cds_service.batch.damage import Damage, Notes
 from cds_service.batch.parcels import Parcel, Parcels, perform_all
 from cds_service.batch.results import Account, Failed, Job, Progress, T
 from cds_service.batch.roster import Roster
@@ -23,6 +22,7 @@ from cds_service.batch.workers import Workers
 from cds_service.errors import BadInput
 from cds_service.fhir.resources import Encounter, Record
 from cds_service.sources.files import ENDLESS, is_packed, text_size
+from cds_service.sources.losses import Lost
 
 # Of the text that one task reads. It nearly fills the buffer, and so makes one run.
 _SORTED_AT_ONCE = BUFFER * 7 // 8
@@ -62,10 +62,10 @@ class Grouping:
         self._damage = Damage(self.files, plan.types, account)
         with closing(Roster(self._folder)) as roster:
             self._damage.note(notes, roster)
+            for part in lost:
+                self._damage.lost(part, roster)
             if absent := [key for key, found in roster.with_ids(self._wanted.only) if not found]:
                 raise BadInput(f"--patient {min(absent)!r}: not in the files")
-        for part in lost:
-            self._damage.lost(part)
         for outcome in self._passed_over:
             self.count(outcome)
         if self._nameless:
@@ -136,7 +136,7 @@ class Grouping:
     def _plan(
         self, types: Sequence[type[Record]], chosen: bytes, strays: bool, shared: bool
     ) -> Sorting:
-        return Sorting(self._folder, types, chosen, strays, shared, uuid4().hex)
+        return Sorting(self._folder, types, chosen, strays, shared)
 
     def _sort(self, plan: Sorting, files: list[File], stage: str) -> tuple[list[Run], Notes]:
         tasks = list(_in_tasks((p for file in files for p in _pieces(file)), _SORTED_AT_ONCE))

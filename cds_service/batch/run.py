@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Generic
 
 from cds_service.assess import Assessor
 from cds_service.batch.charts import Outcome
-from cds_service.batch.damage import Lost
 from cds_service.batch.grouping import Grouping, Wanted
 from cds_service.batch.parcels import perform_all
 from cds_service.batch.results import Account, Done, Failed, Job, Progress, T, quietly
@@ -20,8 +19,12 @@ from cds_service.batch.workers import cores, local_workers
 from cds_service.errors import BadInput
 from cds_service.fhir.resources import CHART_TYPES, DocumentReference, Record
 from cds_service.sources.files import find_files, text_size
+from cds_service.sources.losses import Lost
+from cds_service.sources.remote import Remote
 
-USUAL_TYPES = tuple(kind for kind in CHART_TYPES if kind is not DocumentReference)
+USUAL_TYPES: tuple[type[Record], ...] = tuple(
+    kind for kind in CHART_TYPES if kind is not DocumentReference
+)
 # Less text than this is not worth another process.
 _PER_WORKER = 2**25
 
@@ -50,6 +53,10 @@ class Batch(Generic[T]):
     def __post_init__(self) -> None:
         # So that small input fails wherever large input would.
         pickle.dumps((self.job, self.select))
+        if self.scheduler is not None:
+            from cds_service.batch import cluster
+
+            cluster.check(self.scheduler, self.assessor.config)
 
     @contextmanager
     def files(self, paths: Sequence[Path]) -> Iterator[Results[T]]:
@@ -63,6 +70,27 @@ class Batch(Generic[T]):
                 raise BadInput(f"{', '.join(map(str, paths[:3]))}: no readable Patient resource")
             yield results
 
+    @contextmanager
+    def server(self, remote: Remote, at: float) -> Iterator[Results[T]]:
+        """Searches find those who may be in hospital at the instant; `select` still decides."""
+        from cds_service.batch import servers
+
+        if remote.read == "search":
+            if self.scheduler:
+                raise BadInput("--scheduler is of no use with searches: the server sets the pace")
+            self.account = Account()
+            with closing(servers.searched(self, remote, at)) as results:
+                yield self._counted(results)
+            return
+        with scratch_folder() as folder, ExitStack() as stack:
+            with writing_in(folder):
+                files, lost = servers.exported(self, remote, at, folder)
+            grouping, found = self._start(stack, folder, files, lost)
+            if not grouping.people:
+                raise BadInput(f"{remote.server}: the export holds no readable Patient")
+            self.account.incomplete |= servers.lacking(remote, self.types)
+            yield found
+
     def _start(
         self, stack: ExitStack, folder: Path, files: list[File], lost: Sequence[Lost]
     ) -> tuple[Grouping, Results[T]]:
@@ -74,7 +102,13 @@ class Batch(Generic[T]):
         self.account = Account()
         with writing_in(folder):
             grouping.group(files, lost, self.account)
-        outcomes = workers(partial(perform_all, self.job), grouping.parcels())
+        if self.scheduler:
+            from cds_service.batch import cluster
+
+            send = stack.enter_context(cluster.connected(self.scheduler, self.assessor))
+            outcomes = send(self.job, grouping.parcels())
+        else:
+            outcomes = workers(partial(perform_all, self.job), grouping.parcels())
         return grouping, self._counted(self._results(grouping, outcomes))
 
     def _results(self, grouping: Grouping, parcels: Iterable[list[Outcome[T]]]) -> Results[T]:

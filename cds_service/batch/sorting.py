@@ -4,8 +4,7 @@ import json
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +38,16 @@ class Piece(NamedTuple):
     is_partial: bool
 
 
+class _Remembered(dict[str, int]):
+    find: Callable[[str], int]
+
+    def __missing__(self, text: str) -> int:
+        if len(self) >= _MOST_REMEMBERED:
+            self.clear()
+        found = self[text] = self.find(text)
+        return found
+
+
 @dataclass(frozen=True, eq=False)
 class Sorting:
     folder: Path
@@ -47,8 +56,8 @@ class Sorting:
     chosen: bytes
     keeps_strays: bool
     keeps_shared: bool
-    # Tells one sorting from another in a worker, which remembers references.
-    serial: str
+    # The patient's number for each reference that this process has met.
+    numbers: _Remembered = field(default_factory=_Remembered)
 
     def __call__(self, _: Assessor, pieces: list[Piece]) -> tuple[list[Run], Notes]:
         with (
@@ -63,27 +72,12 @@ class Sorting:
         return sorter.spill.runs, sorter.notes
 
 
-class _Remembered(dict[str, int]):
-    find: Callable[[str], int]
-
-    def __missing__(self, text: str) -> int:
-        if len(self) >= _MOST_REMEMBERED:
-            self.clear()
-        found = self[text] = self.find(text)
-        return found
-
-
-@lru_cache(1)
-def _references(_serial: str) -> _Remembered:
-    return _Remembered()
-
-
 class _Sorter:
     def __init__(self, plan: Sorting, roster: Roster, shared: Shared) -> None:
         self.spill, self.notes = Spill(plan.folder), Notes()
         self._plan, self._roster, self._shared = plan, roster, shared
         self._columns = {kind: column for column, kind in enumerate(plan.types)}
-        self._column_of, self._number_of = _Remembered(), _references(plan.serial)
+        self._column_of, self._number_of = _Remembered(), plan.numbers
         self._column_of.find, self._number_of.find = self._column, self._number
         self._met: list[Resource] = []
 
@@ -101,6 +95,7 @@ class _Sorter:
 
     def _sort(self, block: Block, piece: Piece) -> None:
         names, count = set(block.types), len(block.types)
+        self.notes.lines[piece.file] += count
         self.notes.types.update((piece.file, name) for name in names - {ODD, "Bundle"})
         if len(names) > 1:
             columns = np.fromiter(map(self._column_of.__getitem__, block.types), int, count)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cds_service.assess import Assessor
@@ -27,7 +27,9 @@ class File:
     path: Path | None
     # The names of the types that it is known to hold. Only its first lines may have been seen.
     types: set[str] = field(default_factory=set)
-    is_document: bool = False
+    # What an export's manifest says of it.
+    stated_type: str = ""
+    stated_entries: int | None = None
     is_bundle: bool = False
     address: str | None = None
     next_page: str | None = None
@@ -44,8 +46,9 @@ class Survey:
             return [self._look_at(file, roster) for file in files]
 
     def _look_at(self, given: File, roster: Roster) -> File:
-        file = File(given.number, given.name, given.path, set(given.types))
-        match file.path and open_file(file.path):
+        file = replace(given, types=set(given.types))
+        # Whatever an export's file begins with, it was meant to be NDJSON.
+        match Lines(b"") if file.stated_type else file.path and open_file(file.path):
             case Lines(sample) if file.path:
                 file.types |= types_in(Block(sample))
                 if "Patient" in file.types:
@@ -59,7 +62,7 @@ class Survey:
 
     def _unpack(self, page: Page, file: File) -> None:
         file.types = _names(page)
-        file.is_document, file.is_bundle = True, page.is_bundle
+        file.is_bundle = page.is_bundle
         file.address, file.next_page = page.link("self"), page.link("next")
         file.damaged = Counter(page.damaged)
         with new_file(self.folder, ".ndjson") as (file.path, out):

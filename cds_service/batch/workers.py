@@ -4,6 +4,7 @@ import gc
 import math
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -11,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -31,15 +32,15 @@ class Workers(Protocol):
     def __call__(self, task: Task[A, B], items: Iterable[A]) -> Iterator[B]: ...
 
 
-def in_order(start: Callable[[A], Any], items: Iterable[A], ahead: int) -> Iterator[Any]:
-    """The results of the futures that `start` makes, of which only a few exist at a time."""
-    running: deque[Any] = deque()
+def in_order(start: Callable[[A], Callable[[], B]], items: Iterable[A], ahead: int) -> Iterator[B]:
+    """`start` gives a function that waits for the result. Only a few are started ahead."""
+    running: deque[Callable[[], B]] = deque()
     for item in items:
         running.append(start(item))
         if len(running) > ahead:
-            yield running.popleft().result()
+            yield running.popleft()()
     while running:
-        yield running.popleft().result()
+        yield running.popleft()()
 
 
 @contextmanager
@@ -48,7 +49,8 @@ def local_workers(assessor: Assessor, count: int) -> Iterator[Workers]:
         return map(partial(task, assessor), items)
 
     def there(task: Task[A, B], items: Iterable[A]) -> Iterator[B]:
-        return in_order(lambda item: pool.submit(_perform, task, item), items, 2 * count)
+        pickled = pickle.dumps(task)
+        return in_order(lambda item: pool.submit(_perform, pickled, item).result, items, 2 * count)
 
     if count == 1:
         yield here
@@ -85,8 +87,12 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _perform(task: Task[Any, Any], item: object) -> Any:
-    return task(_assessor, item)
+def _perform(task: bytes, item: object) -> Any:
+    return unpickled(task)(_assessor, item)
+
+
+# A task may be large, and may remember things from one item to the next.
+unpickled = lru_cache(1)(pickle.loads)
 
 
 def cores() -> int:

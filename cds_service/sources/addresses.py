@@ -34,6 +34,11 @@ def is_same(url: str, base: str) -> bool:
     return (parts := _split(url)) is not None and parts == _split(base)
 
 
+def is_same_origin(url: str, base: str) -> bool:
+    inner, outer = _split(url), _split(base)
+    return inner is not None and outer is not None and inner[0] == outer[0]
+
+
 def is_web_address(url: str) -> bool:
     return _split(url) is not None
 

@@ -8,7 +8,14 @@ from cds_service.chart.reader import SIGNING
 from cds_service.chart.records import Records, by_key
 from cds_service.fhir.decode import Page
 from cds_service.fhir.resources import Medication, Patient
-from cds_service.sources.fetch import FHIR_ID, Fetcher, Reply, missing_medications
+from cds_service.sources.fetch import (
+    FHIR_ID,
+    FOR_HOOKS,
+    Fetcher,
+    Limits,
+    Reply,
+    missing_medications,
+)
 from cds_service.sources.prefetch import Prefetched, sort_prefetch
 from cds_service.sources.queries import Query
 from cds_service.sources.search import Search
@@ -31,6 +38,7 @@ def gather(
     prefetch: Mapping[str, Page | None],
     signing: Page,
     server: Server | None,
+    limits: Limits = FOR_HOOKS,
 ) -> Records:
     given = sort_prefetch(prefetch, queries)
     patient = _the_patient(given.patients, patient_id)
@@ -46,7 +54,7 @@ def gather(
     if patient and not searches and not medications:
         return known
 
-    with closing(Fetcher(server, known)) as fetcher:
+    with closing(Fetcher(server, known, limits)) as fetcher:
         if patient is None:
             fetcher.read("Patient", patient_id, partial(_take_patient, known))
         for search in searches:

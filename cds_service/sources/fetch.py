@@ -8,10 +8,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 from cds_service.chart.records import Records, by_key
 from cds_service.fhir.decode import Page
-from cds_service.fhir.resources import Medication, MedicationRequest, MedicationStatement
+from cds_service.fhir.resources import (
+    DrugRecord,
+    Medication,
+    MedicationRequest,
+    MedicationStatement,
+)
 from cds_service.sources.search import OPTIONAL_TYPES, Search
 from cds_service.sources.server import TOO_SLOW, Server, Unreadable
 from cds_service.sources.transfer import Allowance
@@ -22,18 +28,31 @@ MOST_PAGES = 10_000
 # Servers that filter after paging send some pages with nothing on them.
 MOST_IDLE_PAGES = 100
 MOST_MEDICATION_READS = 500
-_PARALLEL_MEDICATIONS = 50
-_PARALLEL_SEARCHES = 16
 
 Reply = Page | Unreadable
 
 
-def missing_medications(source: Page | Records, known: Records) -> list[str]:
+class Limits(NamedTuple):
+    """For one chart. By default, those of a hook call, where a clinician waits."""
+
+    parallel_searches: int = 16
+    parallel_medications: int = 50
+    medication_reads: int = MOST_MEDICATION_READS
+    # The records whose Medications are read.
+    drugs: tuple[type[DrugRecord], ...] = (MedicationRequest, MedicationStatement)
+
+
+FOR_HOOKS = Limits()
+
+
+def missing_medications(
+    source: Page | Records, known: Records, limits: Limits = FOR_HOOKS
+) -> list[str]:
     """Servers may ignore _include, and it never brings a mixture's ingredients."""
     references = [
         drug.medication_reference
-        for drugs in (source.of(MedicationRequest), source.of(MedicationStatement))
-        for drug in drugs
+        for kind in limits.drugs
+        for drug in source.of(kind)
         if drug.medication_reference and known.owns(drug)
     ]
     references += [
@@ -63,10 +82,11 @@ class Fetcher:
     They only read. Their replies are taken in by `run`, on the caller's thread.
     """
 
-    def __init__(self, server: Server, known: Records) -> None:
+    def __init__(self, server: Server, known: Records, limits: Limits = FOR_HOOKS) -> None:
+        self._limits = limits
         self._server, self._known = replace(server, allowance=Allowance()), known
-        self._searches = ThreadPoolExecutor(_PARALLEL_SEARCHES, "fetch")
-        self._medications = ThreadPoolExecutor(_PARALLEL_MEDICATIONS, "fetch")
+        self._searches = ThreadPoolExecutor(limits.parallel_searches, "fetch")
+        self._medications = ThreadPoolExecutor(limits.parallel_medications, "fetch")
         self._waiting: dict[Future[Page], Callable[[Reply], None]] = {}
         self._done: SimpleQueue[Future[Page]] = SimpleQueue()
         self._asked: set[str] = set()
@@ -97,7 +117,7 @@ class Fetcher:
     def read_medications(self, keys: Iterable[str]) -> None:
         """One that cannot be read stays unknown, and the chart's reader says so."""
         for key in keys:
-            if key not in self._asked and len(self._asked) < MOST_MEDICATION_READS:
+            if key not in self._asked and len(self._asked) < self._limits.medication_reads:
                 self._asked.add(key)
                 read = partial(self._server.read, "Medication", key)
                 self._start(self._medications, read, self._take_medications)
@@ -140,7 +160,7 @@ class Fetcher:
     def _take_medications(self, reply: Reply) -> None:
         if isinstance(reply, Page):
             self._known.medications |= by_key(reply.of(Medication))
-            self.read_medications(missing_medications(reply, self._known))
+            self.read_medications(missing_medications(reply, self._known, self._limits))
 
     def _start(
         self, pool: ThreadPoolExecutor, read: Callable[[], Page], take: Callable[[Reply], None]

@@ -31,6 +31,13 @@ class Query:
     def paged(self, patient: str) -> str:
         return f"{self.plain(patient)}&_count={PAGE_SIZE}"
 
+    def joined(self, other: "Query") -> "Query":
+        """With the other's codes too, if it is of the same type."""
+        if not (self.filters and other.kind is self.kind):
+            return self
+        codes = ",".join(query.filters.removeprefix("&code=") for query in (other, self))
+        return Query(self.kind, f"&code={','.join(dict.fromkeys(codes.split(',')))}")
+
     def efficient(self, patient: str) -> str:
         """Prefetch may not use _include, but our own requests can."""
         include = f"&_include={self.type}:medication" if issubclass(self.kind, DrugRecord) else ""

@@ -38,7 +38,7 @@ class Search:
         if self.next_url:
             return "only the first part was sent"
         for page in self.pages:
-            if OperationOutcome in page.resources and any(map(_withholds, issues(page))):
+            if OperationOutcome in page.resources and any(map(withholds, issues(page))):
                 return "the EHR says that part may be missing"
         return "fewer entries were sent than the EHR counted" if self._is_short() else ""
 
@@ -58,7 +58,7 @@ def issues(page: Page) -> list[Issue]:
     return [issue for outcome in page.of(OperationOutcome) for issue in outcome.issue]
 
 
-def _withholds(issue: Issue) -> bool:
+def withholds(issue: Issue) -> bool:
     codes = codes_of(issue.details) | {issue.code}
     if codes & _WITHHELD:
         return True

@@ -21,7 +21,8 @@ T = TypeVar("T")
 _LARGEST_DOCUMENT = 16 * 2**20
 _LEEWAY_SECONDS = 60
 _OAUTH_URIS = "http://fhir-registry.smarthealthit.org/StructureDefinition/oauth-uris"
-_SCOPE = re.compile(r"(?:patient|user)/(\w+|\*)\.(read|write|\*|c?r?u?d?s?)(\?.*)?")
+_SCOPE = re.compile(r"(?:patient|user|system)/(\w+|\*)\.(read|write|\*|c?r?u?d?s?)(\?.*)?")
+_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 _V1_ACTIONS = {"read": "rs", "write": "cud", "*": "cruds"}
 
 
@@ -40,10 +41,18 @@ class Tokens(Struct, frozen=True):
     scope: str | None = None
     patient: str | None = None
     id_token: str | None = None
+    expires_in: float | str | None = None
     app_context: Any = field(default=None, name="appContext")
 
     def __repr__(self) -> str:
         return "Tokens()"
+
+
+class BackendEndpoints(Struct, frozen=True):
+    """A server for backend services alone has no authorization_endpoint."""
+
+    token_endpoint: str
+    capabilities: tuple[str, ...] = ()
 
 
 class _Extension(Struct, rename="camel"):
@@ -89,10 +98,21 @@ class AuthServer:
         self._check(found.token_endpoint)
         return found
 
+    def discover_backend(self) -> BackendEndpoints:
+        try:
+            return self._json(f"{self.base}/.well-known/smart-configuration", BackendEndpoints)
+        except Unreadable as error:
+            if error.retry_after is not None or error.outcome in ("timeout", "connection"):
+                raise
+        return BackendEndpoints(self._oauth_uris("token")[0])
+
+    def grant(self, token_url: str, form: dict[str, str]) -> Tokens:
+        return self._json(token_url, Tokens, Request("POST", _FORM, urlencode(form).encode()))
+
     def redeem(
         self, endpoints: Endpoints, form: dict[str, str], client_id: str, secret: str | None
     ) -> Tokens:
-        headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        headers = dict(_FORM)
         methods = endpoints.token_endpoint_auth_methods_supported
         if secret is None:
             form = form | {"client_id": client_id}
@@ -139,6 +159,10 @@ class AuthServer:
         return self._json(f"{str(issuer).rstrip('/')}/.well-known/openid-configuration", _OpenId)
 
     def _from_capabilities(self) -> Endpoints:
+        authorize, token = self._oauth_uris("authorize", "token")
+        return Endpoints(authorize, token)
+
+    def _oauth_uris(self, *names: str) -> list[str]:
         request = Request(headers={"Accept": "application/fhir+json"})
         uris = {
             inner.url: inner.value_uri
@@ -147,9 +171,9 @@ class AuthServer:
             if outer.url == _OAUTH_URIS
             for inner in outer.extension
         }
-        if not uris.keys() >= {"authorize", "token"}:
+        if not uris.keys() >= set(names):
             raise Unreadable("the server names no SMART authorisation server")
-        return Endpoints(uris["authorize"], uris["token"])
+        return [uris[name] for name in names]
 
     def _check(self, url: str) -> None:
         # Plain HTTP is only for a server that the site itself lists so.

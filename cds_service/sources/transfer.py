@@ -2,8 +2,8 @@
 
 import io
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from ssl import SSLCertVerificationError
 from types import MappingProxyType
@@ -94,15 +94,25 @@ def get(url: str, deadline: float, token: str | None, allowance: Allowance, reus
 def exchange(
     url: str, deadline: float, request: Request, allowance: Allowance, reuse: bool
 ) -> Answer:
+    with opened(url, deadline, request, reuse) as reply:
+        return Answer(body_of(reply, allowance), reply.headers.get("Location", ""))
+
+
+@contextmanager
+def opened(
+    url: str, deadline: float, request: Request, reuse: bool, statuses: Collection[int] = ()
+) -> Iterator[BaseHTTPResponse]:
+    """A reply with one of the statuses; by default, with those of success."""
     DEADLINE.set(deadline)
     REUSE.set(reuse)
     try:
         reply = _send(url, request)
         try:
-            if reply.status not in ((200,) if request.method == "GET" else (200, 201, 204)):
+            usual = (200,) if request.method == "GET" else (200, 201, 204)
+            if reply.status not in (statuses or usual):
                 _drain(reply, deadline)
                 raise _failure(reply)
-            return Answer(_body(reply, allowance), reply.headers.get("Location", ""))
+            yield reply
         finally:
             # A reply that was read to its end has already given its connection back.
             reply.close()
@@ -111,7 +121,7 @@ def exchange(
         raise Unreadable(str(error), outcome="connection") from None
     except (exceptions.HTTPError, OSError, ValueError) as error:
         # Their messages hold the URL or a header.
-        raise _broken(error, deadline) from None
+        raise _broken(error, DEADLINE.get()) from None
 
 
 def _send(url: str, request: Request) -> BaseHTTPResponse:
@@ -129,7 +139,7 @@ def _send(url: str, request: Request) -> BaseHTTPResponse:
     )
 
 
-def _body(reply: BaseHTTPResponse, allowance: Allowance) -> bytes:
+def body_of(reply: BaseHTTPResponse, allowance: Allowance) -> bytes:
     _check_size(reply.length_remaining or 0)
     body = b"".join(_chunks(reply, allowance))
     encoding = reply.headers.get("Content-Encoding", "").lower()
@@ -176,10 +186,15 @@ def _failure(reply: BaseHTTPResponse) -> Unreadable:
     elif 400 <= status < 600:
         error.outcome = str(status) if str(status) in OUTCOMES else f"{status // 100}xx"
     if status in _PASSING:
-        error.retry_after = 0
-        with suppress(exceptions.InvalidHeader, ValueError, OverflowError):
-            error.retry_after = Retry().get_retry_after(reply) or 0
+        error.retry_after = retry_after(reply)
     return error
+
+
+def retry_after(reply: BaseHTTPResponse) -> float:
+    """The seconds that the server asks for, as a number or a date; 0 if it does not."""
+    with suppress(exceptions.InvalidHeader, ValueError, OverflowError):
+        return Retry().get_retry_after(reply) or 0
+    return 0
 
 
 def _broken(error: Exception, deadline: float) -> Unreadable:
