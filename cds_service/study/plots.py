@@ -32,7 +32,8 @@ class Axis:
 
     def place(self, values: ArrayLike, start: float, end: float) -> Floats:
         share = (np.asarray(values, dtype=float) - self.low) / (self.high - self.low)
-        return np.round(start + share * (end - start), 1)
+        places: Floats = np.round(start + share * (end - start), 1)
+        return places
 
 
 @dataclass(frozen=True)

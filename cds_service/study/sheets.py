@@ -1,6 +1,14 @@
 """The cells of a site's own spreadsheets."""
 
-from cds_service.terminology.tables import Row
+import re
+from collections.abc import Iterable, Sequence
+from datetime import date
+from pathlib import Path
+from typing import cast, get_args
+
+from cds_service.errors import BadInput
+from cds_service.models.spec import LabelMethod
+from cds_service.terminology.tables import Row, checked_rows, headings
 
 YES_OR_NO = {
     **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y"), True),
@@ -8,6 +16,18 @@ YES_OR_NO = {
 }
 # As spreadsheets, R, pandas and databases write a missing value.
 BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "null"})
+_YEAR_FIRST = re.compile(r"(?P<year>\d{4})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)([ T].*)?")
+_DOTTED = re.compile(r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})( .*)?")
+
+
+def rows_of(path: Path, columns: Sequence[str], optional: Sequence[str]) -> list[Row]:
+    """A header that is repeated further down, as pasting two exports leaves it, is passed over."""
+    found = headings(path, columns)
+    for name in (*columns, *optional):
+        if found.count(name) > 1:
+            raise BadInput(f"{path}: two columns are headed {name!r}")
+    rows = checked_rows(path, columns, optional)
+    return [row for row in rows if row[columns[0]].lower() != columns[0]]
 
 
 def outcome(row: Row, column: str) -> bool | None:
@@ -15,3 +35,21 @@ def outcome(row: Row, column: str) -> bool | None:
     if cell not in YES_OR_NO and cell not in BLANK:
         raise row.error(f"{column} must be 1, 0 or empty")
     return YES_OR_NO.get(cell)
+
+
+def day(row: Row, column: str) -> date | None:
+    """Never 01/02/2027, which is January in one country and February in the next."""
+    if (cell := row[column].removeprefix("'")).lower() in BLANK:
+        return None
+    found = _YEAR_FIRST.fullmatch(cell) or _DOTTED.fullmatch(cell)
+    try:
+        return date(**{part: int(n) for part, n in (found.groupdict() if found else {}).items()})
+    except (TypeError, ValueError):
+        raise row.error(f"{column} must be a date written like 2027-01-31") from None
+
+
+def method_of(rows: Iterable[Row], column: str) -> LabelMethod:
+    """How the outcomes were found. Among several ways, one that is no assessment decides."""
+    named = {row.one_of(column, get_args(LabelMethod)) if row[column] else "site" for row in rows}
+    weak = sorted(named - {"screen", "site"})
+    return cast(LabelMethod, weak[0] if weak else "screen" if named == {"screen"} else "site")

@@ -1,0 +1,153 @@
+"""What train and validate share: the options, reading a cohort, and writing the files."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import cast
+
+import click
+
+from cds_service import config
+from cds_service.assess import Assessor
+from cds_service.batch.run import Batch
+from cds_service.cli.loading import collect, instant_of
+from cds_service.cli.report import wrapped
+from cds_service.errors import BadInput
+from cds_service.models.catalogue import read_model
+from cds_service.models.recipes import RECIPES
+from cds_service.models.safety import LABELS
+from cds_service.models.spec import LabelMethod, Model, RecipeId
+from cds_service.outputs import write_whole
+from cds_service.study import folds
+from cds_service.study.cohort import ASSESSED, Cohort
+from cds_service.study.evaluation import counts
+from cds_service.study.inputs import About
+from cds_service.study.outcomes import outcomes_of
+from cds_service.study.plan import Plan
+from cds_service.study.reading import Reader, cohort_of
+from cds_service.study.registry import read_registry
+from cds_service.study.report.findings import Report
+from cds_service.terminology.tables import suggestion
+from cds_service.versions import table_versions
+
+
+@dataclass
+class Study:
+    paths: Sequence[Path]
+    out: Path
+    config_file: Path | None
+    labels: str | None
+    columns: Sequence[str]
+    since: str | None
+    folds: int
+    repeats: int
+    split_date: str | None
+    seed: int
+    scheduler: str | None
+    workers: int | None
+
+    def __post_init__(self) -> None:
+        """Whatever can be refused is refused before the long part."""
+        self.site = Assessor(config.load(self.config_file))
+        self.tables = table_versions(self.site)
+        self._since = instant_of(self.since, self.site.calendar, "--since")
+        split_at = instant_of(self.split_date, self.site.calendar, "--split-date")
+        self.plan = Plan(self.folds, self.repeats, self.seed, split_at)
+        installed = self.site.config.models_dir
+        if installed and Path(installed).resolve() == self.out.resolve():
+            raise BadInput(
+                f"--out {self.out}: the service takes its models from there; choose another"
+            )
+        nearest = next(
+            place for place in (self.out, *self.out.absolute().parents) if place.exists()
+        )
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise BadInput(f"--out {self.out}: {nearest} is not a folder that can be written to")
+
+    def model_to_validate(self, name: str, recalibrate: bool) -> Model:
+        if self.split_date and not recalibrate:
+            raise BadInput(
+                "--split-date is for --recalibrate; to test on later patients, use --since"
+            )
+        there = self.out / "model.json"
+        if there.exists() and (not recalibrate or there.resolve() == Path(name).resolve()):
+            raise BadInput(
+                f"--out {self.out}: it holds a model, whose report would be lost; choose another"
+            )
+        if name in self.site.models:
+            return self.site.models[name].spec
+        if Path(name).is_file():
+            return read_model(Path(name))
+        if name in RECIPES:
+            raise BadInput(
+                f"{name}: not installed; give its file, or the --config that installs it"
+            )
+        raise BadInput(
+            f"{name}: neither a file nor an installed model{suggestion(name, self.site.models)}"
+        )
+
+    def read(self, recipe: RecipeId, inputs: Mapping[str, About]) -> Cohort:
+        is_csv = any(path.suffix.lower() in (".csv", ".tsv") for path in self.paths)
+        cohort = (self._from_csv if is_csv else self._from_fhir)(recipe, inputs)
+        if self._since is not None:
+            cohort = cohort.since(self._since)
+        left_out = cohort.origin.left_out.most_common()
+        reasons = [f"Left out {number:,}: {why}" for why, number in left_out]
+        try:
+            folds.check_outcomes(cohort.patients, cohort.y)
+        except BadInput as error:
+            raise BadInput("\n  ".join([f"{self.paths[0]}: {error}", *reasons])) from None
+        size = "{n:,} rows of {patients:,} patients, {events:,} with delirium.".format_map(
+            counts(cohort)
+        )
+        click.echo("\n  ".join([size, *reasons]), err=True)
+        return cohort
+
+    def write(self, report: Report) -> None:
+        found, files = report
+        write_whole({self.out / name: content for name, content in files.items()})
+        click.echo(click.style(found["verdict"]["headline"], bold=True))
+        for point in found["verdict"]["points"]:
+            click.echo(wrapped(f"- {point}", indent=""))
+        click.echo(f"Wrote {', '.join(files)} in {self.out}.")
+        if "model.json" in files and not found.get("recalibrated", found)["unfit"]:
+            model = f"{found['model']['id']} {self.out / 'model.json'}"
+            click.echo(
+                f"After review, install it with: delirium-cds models import {model} --config FILE"
+            )
+
+    def _from_csv(self, recipe: RecipeId, inputs: Mapping[str, About]) -> Cohort:
+        if len(self.paths) > 1:
+            raise BadInput(
+                "give one CSV of inputs and outcomes, or FHIR; a CSV of labels goes in --labels"
+            )
+        if self.labels and self.labels not in LABELS:
+            raise BadInput(f"--labels: with a CSV of inputs, give one of {', '.join(LABELS)}")
+        if not all("=" in column for column in self.columns):
+            raise BadInput("--column: write it like age_years=Age")
+        named = {
+            name.strip(): heading for name, _, heading in (c.partition("=") for c in self.columns)
+        }
+        cohort = read_registry(self.paths[0], recipe, inputs, named, self.site)
+        if self.labels and cohort.origin.label_method in ASSESSED:
+            return replace(
+                cohort, origin=replace(cohort.origin, label_method=cast(LabelMethod, self.labels))
+            )
+        return cohort
+
+    def _from_fhir(self, recipe: RecipeId, inputs: Mapping[str, About]) -> Cohort:
+        if self.columns:
+            raise BadInput("--column is for a CSV of inputs and outcomes")
+        reader = Reader(recipe, tuple(inputs), outcomes_of(recipe, self.labels, self.site))
+        batch = Batch(
+            self.site, reader, reader.types, scheduler=self.scheduler, workers=self.workers
+        )
+        cohort = cohort_of(reader, inputs, collect(batch, self.paths))
+        failed, skipped = batch.account.failed, batch.account.skipped.total()
+        if not (failed or skipped):
+            return cohort
+        damage = f"{failed:,} patients and {skipped:,} records or files could not be read or used."
+        return replace(
+            cohort, origin=replace(cohort.origin, cautions=(*cohort.origin.cautions, damage))
+        )

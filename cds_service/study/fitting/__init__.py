@@ -1,0 +1,1 @@
+"""Fits models. Only this package needs the `train` extra."""

@@ -1,0 +1,159 @@
+"""A cohort from a CSV of inputs and outcomes, as registries hold them."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from datetime import datetime, time
+from pathlib import Path
+
+import numpy as np
+
+from cds_service.assess import Assessor
+from cds_service.errors import BadInput
+from cds_service.models.recipes import RECIPES
+from cds_service.models.spec import RecipeId
+from cds_service.outputs import from_text
+from cds_service.study import sheets
+from cds_service.study.cohort import Case, Cohort, Origin, digest_of
+from cds_service.study.inputs import About, possible
+from cds_service.terminology.tables import Row, headings, suggestion
+
+_OTHER_COLUMNS = "delirium", "patient", "date", "sex", "language", "method"
+# The headings that SURGE-Ahead's own library asks for.
+_ALSO_HEADED = {
+    "age_months": "age (months)",
+    "asa_class": "asa class (score)",
+    "benzodiazepine": "pre-op benzodiazepines (yes/no)",
+    "bypass": "cardio-pulmonary bypass (yes/no)",
+    "creatinine_clearance": "gfr (cockcroft-gault, ml/min)",
+    "dementia": "dementia (yes/no)",
+    "frailty": "clinical frailty scale (score)",
+    "isolation": "post-op isolation (yes/no)",
+    "medication_count": "number of medications (n)",
+    "moca_fluency": "moca verbal fluency (subscore)",
+    "moca_memory": "moca memory (subscore)",
+    "moca_orientation": "moca orientation (subscore)",
+    "multimorbidity": "multimorbidity (score)",
+    "recent_fall": "recent fall (yes/no)",
+    "surgery_minutes": "estimated cut-to-suture time (minutes)",
+}
+_AGES = {"age_years", "age_months"}
+_SEXES = {"f": "female", "m": "male"}
+_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5}
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_LIMITS = (
+    "The outcomes and inputs are as the file gives them. Nothing could check that each input was "
+    "known before the outcome, or more about the patients than their age."
+)
+
+
+def read_registry(
+    path: Path,
+    recipe: RecipeId,
+    inputs: Mapping[str, About],
+    named: Mapping[str, str],
+    site: Assessor,
+) -> Cohort:
+    """`named` gives the heading of a column that goes by another name; empty if there is none."""
+    known = possible(recipe, site.terms)
+    columns = _columns(path, inputs, known, named)
+    rows = [
+        Row(row.place, dict.fromkeys(_OTHER_COLUMNS, "") | {n: row[h] for n, h in columns.items()})
+        for row in sheets.rows_of(path, [columns["delirium"]], [*columns.values()])
+    ]
+    present = {name: about for name, about in known.items() if name in columns}
+    commas = any(_has_decimal_comma(row[name]) for row in rows for name in present)
+    cases, lines, everything, left_out = [], [], [], Counter[str]()
+    for row in rows:
+        values = _with_ages({n: _value(row, n, about, commas) for n, about in present.items()})
+        if (delirium := sheets.outcome(row, "delirium")) is None:
+            left_out["no outcome"] += 1
+        elif values["age_years"] < RECIPES[recipe].min_age:
+            left_out[f"the model is for ages {RECIPES[recipe].min_age} and over"] += 1
+        else:
+            cases.append(_case(row, delirium, values, site, recipe))
+            lines.append([values.get(name, math.nan) for name in inputs])
+            everything.append(digest_of([delirium, *values.values()]))
+    patients = len({row["patient"] or row.place for row in rows})
+    method, digest = sheets.method_of(rows, "method"), digest_of(sorted(everything))
+    origin = Origin("A CSV of inputs and outcomes", method, digest, left_out, patients, (_LIMITS,))
+    return Cohort(recipe, inputs, np.reshape(lines, (len(cases), len(inputs))), cases, origin)
+
+
+def _columns(
+    path: Path, inputs: Mapping[str, About], known: Mapping[str, About], named: Mapping[str, str]
+) -> dict[str, str]:
+    """The heading of each name that the file has."""
+    names = [*_OTHER_COLUMNS, *known]
+    for name in named.keys() - names:
+        raise BadInput(f"--column: unknown input {name!r}{suggestion(name, names)}")
+    given = {name: heading.strip().lower() for name, heading in named.items()}
+    found = headings(path, [given.get("delirium") or "delirium", *filter(None, given.values())])
+    columns = {n: h for n in names for h in (_ALSO_HEADED.get(n), n) if h and h in found} | given
+    lacking = inputs.keys() - columns.keys() - (_AGES if _AGES & columns.keys() else set())
+    strange = [h for h in found if h and h not in (*columns.values(), *_ALSO_HEADED.values())]
+    if lacking and strange:
+        # One of them may be the lacking input, misspelt.
+        suspect = max(strange, key=lambda heading: bool(suggestion(heading, lacking)))
+        raise BadInput(
+            f"{path}: unknown input {suspect!r}{suggestion(suspect, lacking)}\n"
+            f"No column holds {', '.join(sorted(lacking)[:15])}. For each, give "
+            "--column NAME=HEADING, or --column NAME= if it was not recorded."
+        )
+    if lacking == inputs.keys():
+        raise BadInput(f"{path}: no column holds an input, such as {next(iter(inputs))}")
+    return {name: heading for name, heading in columns.items() if heading}
+
+
+def _has_decimal_comma(cell: str) -> bool:
+    return "," in cell and not _THOUSANDS.fullmatch(cell)
+
+
+def _value(row: Row, name: str, about: About, decimal_commas: bool) -> float:
+    cell = from_text(row[name]).lower()
+    if cell in sheets.BLANK:
+        return math.nan
+    if _THOUSANDS.fullmatch(cell) and not decimal_commas:
+        raise row.error(f"the comma in {name} could mark decimals or thousands; leave it out")
+    words: Mapping[str, float] = _ROMAN if name == "asa_class" else {}
+    if about.highest == 1 or name == "male":
+        words = sheets.YES_OR_NO
+    try:
+        value = float(words.get(cell, cell.replace(",", ".")))
+    except ValueError:
+        raise row.error(f"{name} must be a number, or empty") from None
+    if not (about.lowest <= value <= about.highest and abs(value) < 1e9):
+        limits = f": it lies from {about.lowest:g} to {about.highest:g} {about.unit}".rstrip()
+        raise row.error(f"{name} is impossible{limits if about.highest < math.inf else ''}")
+    if name in _AGES and value >= 18:
+        return value // 1
+    if about.scale != "measured" and value % 1:
+        raise row.error(f"{name} must be a whole number")
+    return value
+
+
+def _with_ages(values: dict[str, float]) -> dict[str, float]:
+    """Either age gives the other; years give the middle of the year."""
+    years, months = values.get("age_years", math.nan), values.get("age_months", math.nan)
+    return values | {
+        "age_years": months // 12 if math.isnan(years) else years,
+        "age_months": years * 12 + 6 if math.isnan(months) else months,
+    }
+
+
+def _case(row: Row, delirium: bool, values: dict[str, float], site: Assessor, recipe: str) -> Case:
+    day, sex = sheets.day(row, "date"), row["sex"].lower()
+    case = Case(
+        patient=from_text(row["patient"]) or f"row {row.place.rpartition(' ')[2]}",
+        delirium=delirium,
+        at=datetime.combine(day, time(12), site.calendar.zone).timestamp() if day else math.nan,
+        age=values["age_years"],
+        sex=_SEXES.get(sex, sex),
+        language=row["language"].lower(),
+    )
+    if recipe != "daily":
+        return case
+    if not row["patient"]:
+        raise row.error("it needs a patient, so that one patient's days stay together")
+    return case.with_screens(values) if values.keys() >= {*Case.SCREENS} else case

@@ -1,0 +1,1 @@
+"""The report of `train` and `validate`, and the figures in it."""

@@ -1,0 +1,180 @@
+"""What the figures come to, in plain words."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cds_service.models.safety import LABELS, LEAST_WITH_OUTCOME
+from cds_service.study.cohort import ASSESSED
+from cds_service.study.evaluation import Json
+from cds_service.study.page import count, figure, interval, percent
+
+_AUROCS = 0.7, 0.8, 0.9
+_GRADES = "poorly", "fairly", "well", "very well"
+# Smaller faults than these change few decisions, however sure of them a large cohort is.
+_SLOPES = 0.8, 1.25
+_LEAST_SHIFT = 0.2
+
+
+class Verdict(NamedTuple):
+    # good, warn or bad
+    level: str
+    headline: str
+    points: list[str]
+
+
+def verdict(found: Json) -> Verdict:
+    level, headline = _headline(found)
+    points = [
+        *_standing(found),
+        _ranking(found),
+        *_beside_last_screen(found),
+        _calibration(found),
+        _workload(found),
+        _fairness(found),
+        *_unknowns(found),
+        *_recalibrated(found),
+    ]
+    return Verdict(level, headline, points)
+
+
+def _headline(found: Json) -> tuple[str, str]:
+    if found["unfit"]:
+        return "bad", "This model is not fit for patient care."
+    if found["seen_before"]:
+        return "bad" if found["same_data"] else "warn", "This may be no fair test of the model."
+    if not _beats_chance(found):
+        return "bad", "These data do not show that the model is better than chance."
+    if found["recipe"] == "actions":
+        return "warn", "This model labels past admissions for a study. No clinician sees it."
+    if found["ranks_only"]:
+        return "warn", "This model may rank patients, but gives no percentage."
+    if found["label_method"] not in ASSESSED:
+        return "warn", "These labels can test how the model ranks patients, but not its risks."
+    if found["patients_with_delirium"] < LEAST_WITH_OUTCOME:
+        return (
+            "warn",
+            "The model beats chance here, but there are too few patients to be sure of more.",
+        )
+    if found["auroc"] < _AUROCS[0]:
+        return "warn", "The model beats chance here, but it ranks patients poorly."
+    if any(_faults(found)):
+        return "warn", "The model ranks patients usefully here, but its percentages are off."
+    return "good", "The model ranks these patients usefully, and its percentages hold."
+
+
+def _beats_chance(found: Json) -> bool:
+    return bool(found["intervals"]["auroc"][0] > 0.5)
+
+
+def _standing(found: Json) -> Iterator[str]:
+    if found["unfit"]:
+        yield f"The service refuses to use it, because {'; and '.join(found['unfit'])}."
+    elif (events := found["patients_with_delirium"]) < LEAST_WITH_OUTCOME:
+        yield f"Only {events} patients had delirium; firm figures need about {LEAST_WITH_OUTCOME}."
+    if found["seen_before"]:
+        yield found["seen_before"]
+    if found["label_method"] not in ASSESSED:
+        yield (
+            f"“Delirium” here means delirium by {LABELS[found['label_method']]}, which miss or "
+            "misjudge much of it. A model fitted or recalibrated on them only ranks patients."
+        )
+    elif found["ranks_only"]:
+        yield "It was fitted on labels that miss much delirium, so the service shows no percentage."
+
+
+def _ranking(found: Json) -> str:
+    auroc = found["auroc"]
+    figures = f"AUROC {figure(auroc)}, 95% interval {interval(found['intervals']['auroc'])}"
+    if not _beats_chance(found):
+        return f"Its ranking cannot be told from tossing a coin, or is worse ({figures})."
+    return (
+        f"It ranks {_GRADES[bisect_right(_AUROCS, auroc)]}: of two {found['rows']}, one with "
+        f"delirium and one without, it puts the right one higher {auroc * 100:.0f} times in 100 "
+        f"({figures})."
+    )
+
+
+def _beside_last_screen(found: Json) -> Iterator[str]:
+    for everyone in found["populations"][:1]:
+        low, high = everyone["intervals"]["gain"]
+        how = "better than" if low > 0 else "worse than" if high < 0 else "not clearly better than"
+        alone = figure(everyone["last_screen_auroc"])
+        yield f"That is {how} going by the last screen alone (AUROC {alone})."
+
+
+def _faults(found: Json) -> Iterator[str]:
+    shift, (least, most) = (
+        found["calibration_in_the_large"],
+        found["intervals"]["calibration_in_the_large"],
+    )
+    if abs(shift) > _LEAST_SHIFT and least * most > 0:
+        yield "too low overall" if shift > 0 else "too high overall"
+    slope, (least, most) = found["calibration_slope"], found["intervals"]["calibration_slope"]
+    if slope < _SLOPES[0] and most < 1:
+        yield "too extreme at both ends"
+    if slope > _SLOPES[1] and least > 1:
+        yield "too close to the average"
+
+
+def _calibration(found: Json) -> str:
+    rates = (
+        f"It predicted delirium in {percent(found['predicted'])} of {found['rows']}, "
+        f"and {percent(found['observed'])} had it."
+    )
+    if found["label_method"] not in ASSESSED or not _beats_chance(found):
+        return rates
+    if faults := " and ".join(_faults(found)):
+        advice = (
+            "" if "recalibrated" in found or "learners" in found else " Consider recalibrating."
+        )
+        return f"{rates} Its risks are {faults}.{advice}"
+    return f"{rates} No clear fault shows in its percentages."
+
+
+def _workload(found: Json) -> str:
+    start = f"Acting above a risk of {percent(found['threshold'])}"
+    if not found["alerts"]:
+        return f"{start} would give no alert at all."
+    return (
+        f"{start} would give {figure(found['alerts'] * 100, 0)} alerts per 100 {found['rows']} and "
+        f"find {percent(found['sensitivity'])} of the delirium; {percent(found['ppv'])} of the "
+        "alerts would be right."
+    )
+
+
+def _fairness(found: Json) -> str:
+    groups = [(name, g) for name, groups in found["subgroups"].items() for g in groups]
+    concerns = [
+        f"{name.lower()} “{group['group']}” ({', '.join(group['concerns'])})"
+        for name, group in groups
+        if group["concerns"]
+    ]
+    small = sum(group["small"] for _, group in groups)
+    if small == len(groups):
+        return "No subgroup is large enough to tell whether it serves some patients worse."
+    rest = (
+        f" Too small to judge: {count(small)} of {count(len(groups))} subgroups." if small else ""
+    )
+    return (
+        f"Look into {'; '.join(concerns)}." if concerns else "No subgroup fares clearly worse."
+    ) + rest
+
+
+def _unknowns(found: Json) -> Iterator[str]:
+    if (share := found["undetermined"]) and share >= 0.05:
+        yield (
+            f"For about {percent(share)} of {found['rows']}, so much is unknown that the card "
+            "would give a range and questions instead of one figure."
+        )
+
+
+def _recalibrated(found: Json) -> Iterator[str]:
+    if new := found.get("recalibrated"):
+        yield (
+            f"Recalibrated, its Brier score is {figure(new['brier'], 3)} in held-out patients, "
+            f"against {figure(found['brier'], 3)} as it is; lower is better."
+        )
+        if new["unfit"]:
+            reasons = "; and ".join(new["unfit"])
+            yield f"The service refuses the recalibrated model, because {reasons}."

@@ -1,0 +1,68 @@
+"""Tests a model on a site's patients, and moves its risks to theirs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cds_service.models.build import recalibrated
+from cds_service.models.catalogue import model_bytes, model_of
+from cds_service.models.formula import logistic, logit
+from cds_service.models.predictor import Predictor
+from cds_service.models.spec import Model
+from cds_service.study import calibration, evaluation, folds
+from cds_service.study.arrays import Flags, Floats, Rows
+from cds_service.study.cohort import Cohort
+from cds_service.study.evaluation import Json, Scored
+from cds_service.study.plan import Plan, date_of, provenance, working_threshold
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    model: Model
+    # Held out, as are the figures.
+    scored: Scored
+    figures: Json
+
+
+def validate(model: Model, cohort: Cohort) -> Scored:
+    folds.check_outcomes(cohort.patients, cohort.y)
+    scores = cohort.served(Predictor(model))[np.newaxis]
+    return Scored(cohort, scores, scores > working_threshold(model))
+
+
+def recalibrate(model: Model, before: Scored, plan: Plan, tables: dict[str, str]) -> Recalibration:
+    cohort, scores = before.cohort, before.scores[0]
+
+    def moved(rows: Rows, figures: Json | None = None) -> Model:
+        step = calibration.platt(cohort.y[rows], logit(scores[rows]))
+        fitted = provenance(cohort, figures, tables=tables, seed=plan.seed)
+        return recalibrated(model, step.slope, step.offset, fitted, scores[rows])
+
+    def held_out(train: Rows, test: Rows) -> tuple[Floats, Flags]:
+        new = moved(train)
+        step = new.recalibrations[-1]
+        found = logistic(step.slope * logit(scores[test]) + step.intercept)
+        return found, found > working_threshold(new)
+
+    splits = plan.splits(cohort)
+    scored = plan.scored(cohort, splits, [held_out(*split) for split in splits])
+    figures = scored.measure(evaluation.overall)
+    new = model_of(model_bytes(moved(np.arange(len(cohort)), figures)), "model.json")
+    return Recalibration(new, scored, figures)
+
+
+def seen_before(model: Model, cohort: Cohort) -> str:
+    """Why these rows may be no fair test; empty if nothing says so."""
+    if any(fit.digest == cohort.origin.digest for fit in model.fits):
+        return (
+            "These are the very data that the model was fitted or recalibrated on, so the figures "
+            "below flatter it. Use the report that came with the model, or test on later patients."
+        )
+    until = max((fit.until for fit in model.fits), default="")
+    if early := sum(date_of(at) <= until for at in cohort.instants[~np.isnan(cohort.instants)]):
+        return (
+            f"The model was fitted or recalibrated on records up to {until}, and {early:,} of "
+            "these rows are no later. If they are the same patients, the figures flatter it: "
+            "--since leaves them out."
+        )
+    return ""
