@@ -8,6 +8,7 @@ import click
 from cds_service.cli.census import census
 from cds_service.cli.labelling import label
 from cds_service.cli.options import batch_options
+from cds_service.cli.training import train, validate
 from cds_service.errors import BadInput
 
 config_option = click.option(
@@ -171,6 +172,8 @@ def assess(**options: Any) -> None:
 
 
 main.add_command(census)
+main.add_command(train)
+main.add_command(validate)
 main.add_command(label)
 
 
