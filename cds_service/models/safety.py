@@ -6,7 +6,7 @@ from cds_service.models.spec import Model, Provenance
 
 LEAST_WITH_OUTCOME = 100
 # Every other source of labels misses or misjudges too much delirium to give a risk.
-_ASSESSED = "screen", "site"
+ASSESSED = "screen", "site"
 LABELS = {
     "screen": "delirium screens",
     "site": "the site’s own assessments",
@@ -41,4 +41,4 @@ def _faults(made: str, fit: Provenance) -> Iterator[str]:
 
 
 def ranks_only(model: Model) -> bool:
-    return model.ranks_only or any(fit.label_method not in _ASSESSED for fit in model.fits)
+    return model.ranks_only or any(fit.label_method not in ASSESSED for fit in model.fits)
