@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from cds_service.advice.cards import Card
 from cds_service.advice.drugs import culprits
+from cds_service.advice.risk import bundle_bands
 from cds_service.advice.situation import Situation
 from cds_service.features.cognition import SCREENS, current_delirium
 from cds_service.fhir.dates import DAY, HOUR
@@ -45,7 +46,7 @@ def _subjects(topic: str, situation: Situation) -> list[str]:
 
 def _grounds(situation: Situation) -> list[str]:
     moment = situation.moment
-    highest = max([RISING.index(p.level) for p in situation.predictions], default=0)
+    highest = max(map(RISING.index, bundle_bands(situation)))
     screens = moment.readings(*SCREENS, within=QUIET_FOR + DAY)
     return [
         *RISING[1 : highest + 1],

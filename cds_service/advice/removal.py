@@ -2,6 +2,7 @@
 
 from cds_service.advice.situation import DrugRule, Situation
 from cds_service.chart.drugs import FINISHED, Drug
+from cds_service.features.drugs import medication_count
 from cds_service.features.moment import Moment
 from cds_service.features.registry import DRUGS
 from cds_service.fhir.dates import DAY, NEVER
@@ -54,10 +55,16 @@ def _is_new(moment: Moment, rule: DrugRule) -> bool:
     answers = moment.readings(*rule.removable_if_new_to, within=RECENT_USE)
     return (
         not moment.unread(Condition, *DRUGS)
-        and moment["medication_count"].value is not None
+        and _lists_every_drug(moment)
         and not any(answer.positive for answer in answers)
         and not any(_may_be_recent_use(moment, drug, rule) for drug in moment.recorded_drugs)
     )
+
+
+def _lists_every_drug(moment: Moment) -> bool:
+    """A count that someone stated says nothing of which drugs they are."""
+    listed, stated = medication_count(moment).value, moment["medication_count"].value
+    return listed is not None and stated is not None and stated <= listed
 
 
 def _may_be_recent_use(moment: Moment, drug: Drug, rule: DrugRule) -> bool:

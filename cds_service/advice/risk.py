@@ -16,6 +16,7 @@ from cds_service.models.result import BANDS, DECISION, UNDETERMINED, Ranking, Re
 from cds_service.models.spread import EITHER
 
 EXTENSION = "delirium-cds.assessment"
+DENIED = "In the chart, but left out because a clinician answered no"
 _MOST_REASONS = 5
 # The summaries to choose from, the first paragraphs, and the small print.
 Words = tuple[list[str], list[str], str]
@@ -39,6 +40,7 @@ def risk_card(situation: Situation) -> Card | None:
         summaries,
         [
             *top,
+            line(DENIED, situation.denied),
             *other_models(situation),
             line("Drugs to review", situation.risky_drugs),
             *bundle.paragraphs,

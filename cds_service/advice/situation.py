@@ -115,6 +115,13 @@ class Situation:
         return [f"{listed(parts)} ({cause})" for cause, parts in by_cause.items()]
 
     @property
+    def denied(self) -> list[str]:
+        """What the chart shows, and a clinician has answered with no."""
+        inputs = self.moment.before_operation.used | self.moment.used
+        measures = self.moment.rules.measures
+        return [measures[name].name for name, given in inputs.items() if given.against]
+
+    @property
     def risky_drugs(self) -> list[str]:
         """The deliriogenic drugs that the patient is on now."""
         return sorted(

@@ -1,6 +1,6 @@
 """The facts of a chart. Times are POSIX seconds; an open end is infinite."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Literal
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from cds_service.chart.drugs import Drug
+from cds_service.chart.records import Seen
 from cds_service.fhir.dates import ALWAYS, NEVER
 from cds_service.terminology.operations import Service
 
@@ -90,3 +91,4 @@ class Chart:
     gaps: dict[str, str]
     signed_drugs: list[Drug]
     signed_services: list[Intervention]
+    seen: Mapping[str, Seen]

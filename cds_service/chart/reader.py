@@ -69,6 +69,7 @@ def read_chart(
         signed_services=reader.each(signing.of(ServiceRequest), reader.services, SIGNING),
         entries=partial(reader.entries, drugs),
         gaps=reader.gaps,
+        seen=records.seen,
     )
 
 

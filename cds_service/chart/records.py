@@ -3,12 +3,19 @@
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from cds_service.fhir.decode import Page, R
 from cds_service.fhir.resources import Location, Medication, Patient, Record
 
 Owned = TypeVar("Owned", bound=Record)
+
+
+class Seen(NamedTuple):
+    """What the chart showed of an input to the clinician who answered it."""
+
+    value: bool | float | None
+    evidence: frozenset[str]
 
 
 @dataclass(eq=False)
@@ -22,6 +29,8 @@ class Records:
     # The orders being signed.
     signing: Page = field(default_factory=Page)
     locations: Mapping[str, Location] = field(default_factory=dict)
+    # By the source of each answer that was given in the app.
+    seen: Mapping[str, Seen] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # What references to the patient end in. A record with no subject came in their search.

@@ -98,7 +98,7 @@ def explain(uuid: str | None, patient: str | None, config_file: Path | None) -> 
     if bool(uuid) == bool(patient):
         raise BadInput("give either a card's uuid or --patient ID")
     engine = current(config.load(config_file).store)
-    found = audit.find(engine, uuid, patient)
+    found = audit.find(engine, uuid and uuid.lower().removeprefix("urn:uuid:"), patient)
     histories = history_of(engine, patient or (found[0]["patient"] if found else ""))
     unplaced = dict(histories)
     for entry in found:

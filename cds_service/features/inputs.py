@@ -22,6 +22,8 @@ class Input(Struct, frozen=True):
     as_of: float = ALWAYS
     # A clinician answered "cannot assess", so it is not asked again.
     declined: bool = False
+    # Of a "no" that was stated: the records that say yes.
+    against: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         found: dict[str, Any] = {"value": self.value}
@@ -33,6 +35,8 @@ class Input(Struct, frozen=True):
             found["note"] = self.note
         if self.at_least:
             found["at_least"] = self.at_least
+        if self.against:
+            found["against"] = self.against
         return found
 
 

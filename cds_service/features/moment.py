@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from msgspec import structs
+
 from cds_service.chart.drugs import FINISHED, Drug
 from cds_service.chart.facts import Chart, Diagnosis, Reading
+from cds_service.chart.records import Seen
 from cds_service.features.inputs import Input, known
 from cds_service.features.operation import Operation
 from cds_service.features.registry import DRUGS, FEATURES, Feature
@@ -156,14 +159,14 @@ class Moment:
         readings = self.readings(feature.name, within=self.window(feature.name))
         if feature.per_operation:
             readings = [reading for reading in readings if self.is_for_operation(reading)]
-        reading = max(readings, key=_newest, default=None)
-        if reading is None:
+        if not readings:
             return derived
-        # A later doubt, such as a new dementia drug, reopens a "no" but not a "yes".
+        reading = self._leading(readings)
         said_no = self.rules.measures[feature.name].scale == "yes_no" and reading.value == 0
-        answered = reading.time if said_no else reading.latest
-        if derived.as_of > answered and (derived.value is not None or said_no):
+        if self._reopens(derived, reading) if said_no else self._outdates(derived, reading):
             return derived
+        if said_no and derived.value and not feature.per_operation:
+            return structs.replace(known(False, [reading]), against=derived.evidence)
         if reading.value is not None:
             return known(self._typed(reading), [reading])
         # An empty list does not outweigh a clinician who could not tell.
@@ -171,6 +174,40 @@ class Moment:
             return derived
         why = "answered: cannot assess"
         return Input(None, (reading.source,), why, at_least=derived.at_least, declined=True)
+
+    def _leading(self, readings: list[Reading]) -> Reading:
+        """The newest, unless it is an answer and a result of that day was charted unseen."""
+        newest, answers = max(readings, key=_newest), self.chart.seen
+        charted = [r for r in readings if r.source not in answers and r.value is not None]
+        if not (charted and (seen := answers.get(newest.source))):
+            return newest
+        other = max(charted, key=_newest)
+        is_news = other.source not in seen.evidence and other.latest > newest.time - DAY
+        return other if is_news and self._typed(other) is not False else newest
+
+    def _reopens(self, derived: Input, no: Reading) -> bool:
+        """A doubt, such as a dementia drug, is enough. Dates alone cannot show what is new."""
+        if (seen := self.chart.seen.get(no.source)) is None:
+            return self.rules.calendar.latest(derived.as_of) > no.time
+        is_news = self._has_unseen(derived, seen) or derived.value != seen.value
+        return derived.as_of > no.time or (
+            is_news and bool(derived.evidence) and derived.value is not False
+        )
+
+    def _outdates(self, derived: Input, stated: Reading) -> bool:
+        if derived.value is None:
+            return False
+        seen = self.chart.seen.get(stated.source)
+        return derived.as_of > stated.latest or (
+            seen is not None
+            and derived.value is not False
+            and derived.value != seen.value
+            and self._has_unseen(derived, seen)
+        )
+
+    def _has_unseen(self, derived: Input, seen: Seen) -> bool:
+        answers = self.chart.seen
+        return any(it not in seen.evidence and it not in answers for it in derived.evidence)
 
     def _typed(self, reading: Reading) -> bool | float:
         scale = self.rules.measures[reading.concept].scale

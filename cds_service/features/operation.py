@@ -40,6 +40,12 @@ class Operation:
         return {link for record in self.records for link in record.links}
 
     @property
+    def manner(self) -> str:
+        """What tells two operations of one kind apart."""
+        marks = sorted(self.marks & {"keyhole", "off_pump", "on_pump", "open"})
+        return " ".join([*marks, "urgent"] if self.urgent else marks)
+
+    @property
     def urgent(self) -> bool:
         return "emergency" in self.marks or any(record.urgent for record in self.records)
 

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from cds_service.fhir.datatypes import key_of
-from cds_service.fhir.parts import NOT_JSON, Json, mended
+from cds_service.fhir.parts import NOT_JSON, Json, allowing_cut_text, mended
 from cds_service.fhir.resources import AnyResource, Bundle, Link, Resource
 
 R = TypeVar("R", bound=Resource)
@@ -103,17 +103,20 @@ def page_of(resource: Resource) -> Page:
 def decode(text: Json) -> Page:
     """Read a Bundle or a single resource: in one pass if it is clean, else entry by entry."""
     try:
-        with suppress(msgspec.ValidationError):
-            return page_of(_resource(text))
-        page = Page()
-        if _head(text).resource_type == "Bundle":
-            bundle = _raw_bundle(text)
-            page = Page(is_bundle=True, total=bundle.total, links=bundle.link or ())
-            _add_entries(page, bundle)
-        else:
-            _add(page, text)
+        return allowing_cut_text(_decode, text)
     except NOT_JSON as error:
         raise NotFhir(str(error)) from None
+
+
+def _decode(text: Json) -> Page:
+    with suppress(msgspec.ValidationError):
+        return page_of(_resource(text))
+    if _head(text).resource_type != "Bundle":
+        _add(page := Page(), text)
+        return page
+    bundle = _raw_bundle(text)
+    page = Page(is_bundle=True, total=bundle.total, links=bundle.link or ())
+    _add_entries(page, bundle)
     return page
 
 
@@ -166,7 +169,7 @@ def _add_entries(page: Page, bundle: _RawBundle) -> None:
 def _add(page: Page, text: Json, full_url: str | None = None) -> None:
     try:
         with suppress(msgspec.ValidationError):
-            page.add(_resource(text), full_url)
+            page.add(allowing_cut_text(_resource, text), full_url)
             return
         name = _head(text).resource_type
         if name == "Bundle":

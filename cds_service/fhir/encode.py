@@ -26,6 +26,10 @@ def _entry(resource: Resource) -> dict[str, object]:
     fields = {"resourceType": kind} | _fields(resource)
     for name in _LEFT_OUT.get(kind, ()):
         fields.pop(name, None)
+    # A reference to the patient may hold their name.
+    for name in ("subject", "patient"):
+        if isinstance(reference := fields.get(name), dict):
+            reference.pop("display", None)
     url = {"fullUrl": fields.pop("fullUrl")} if "fullUrl" in fields else {}
     return url | {"resource": fields}
 

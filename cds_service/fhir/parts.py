@@ -1,5 +1,6 @@
 """Parts of a resource that stay JSON until they are needed, as most never are."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -16,6 +17,19 @@ NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _LISTS = {"coding", "component", "contained", "dosage", "dosageInstruction", "ingredient", "note"}
 _LISTS |= {"basedOn", "identifier", "participant", "reasonReference"}
 _LISTS |= {"communication", "content", "relatesTo"}
+
+# The first half of a surrogate pair with no second after it, or a second with no first before it.
+_HALF_PAIR = re.compile(rb"(?i)\\ud(?:[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f]\w\w)")
+
+
+def allowing_cut_text(decode: Callable[[Json], T], text: Json) -> T:
+    """A sender that shortens text can cut an emoji in half. JSON allows that; msgspec does not."""
+    try:
+        return decode(text)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        return decode(_HALF_PAIR.sub(rb"\\ufffd", bytes(text)))
 
 
 def part_reader(kind: type[T], name: str) -> Callable[[Json], T | None]:

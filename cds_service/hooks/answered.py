@@ -7,7 +7,7 @@ import msgspec
 from cds_service.advice.questions import value_of
 from cds_service.assess import Assessment, Assessor
 from cds_service.chart.readings import VOID
-from cds_service.chart.records import Records
+from cds_service.chart.records import Records, Seen
 from cds_service.features.operation import Operation
 from cds_service.fhir.dates import Calendar
 from cds_service.fhir.decode import decode
@@ -18,6 +18,8 @@ from cds_service.terminology.systems import FEATURE
 
 # The name of the gap when the store cannot be read.
 ANSWERS = "answers"
+
+_seen = msgspec.json.Decoder(Seen).decode
 
 
 def assess_answered(
@@ -45,11 +47,18 @@ def assess_answered(
             records.resources[Observation] = given
 
     answers = [answer for answer in standing(history) if answer.id not in struck]
+    records.seen = {answer.source: _seen(answer.seen) for answer in answers}
     assessment = assess_with(answers)
-    # The operation that an answer was about may have been a draft that was never signed.
-    kind = kind_of(assessment.moment.operation)
-    fitting = [answer for answer in answers if answer.operation in ("", kind)]
+    fitting = [answer for answer in answers if _fits(answer, assessment.moment.operation)]
     return assessment if len(fitting) == len(answers) else assess_with(fitting)
+
+
+def _fits(answer: Answer, operation: Operation | None) -> bool:
+    """It may have been about a draft that was never signed. A procedure's code adds a manner."""
+    if not (answer.operation and operation):
+        return not answer.operation
+    same_manner = operation.begun or answer.manner == operation.manner
+    return same_manner and answer.operation == kind_of(operation)
 
 
 def kind_of(operation: Operation | None) -> str:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cds_service.fhir.dates import ALWAYS, Calendar, has_time
+from cds_service.fhir.parts import allowing_cut_text
 from cds_service.hooks.request import BadRequest, Name, naming_faults
 from cds_service.store.decisions import Decision
 
@@ -44,7 +45,7 @@ class _Feedback(Struct):
 
 def parse_feedback(body: bytes) -> list[Decision]:
     with naming_faults():
-        sent = msgspec.json.decode(body)
+        sent = allowing_cut_text(msgspec.json.decode, body)
         items = msgspec.convert(sent, _Feedback).feedback
         texts = [msgspec.json.encode(item, order="sorted").decode() for item in sent["feedback"]]
     return [

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from cds_service.fhir.decode import NotFhir, Page, decode, page_of
-from cds_service.fhir.parts import NOT_JSON
+from cds_service.fhir.parts import NOT_JSON, Json, allowing_cut_text
 from cds_service.fhir.resources import AnyResource, MedicationRequest, Resource, ServiceRequest
 from cds_service.sources.ehr import FHIR_ID
 
@@ -67,7 +67,8 @@ class Call:
 
 
 def parse(body: bytes, hook: str) -> Call:
-    call = _decode(body)
+    with naming_faults():
+        call = allowing_cut_text(_decode, body)
     context = call.context
     token = call.fhir_authorization.access_token if call.fhir_authorization else None
     if call.hook != hook:
@@ -96,12 +97,11 @@ def parse(body: bytes, hook: str) -> Call:
     )
 
 
-def _decode(body: bytes) -> _Call[AnyResource | None] | _Call[Raw]:
+def _decode(body: Json) -> _Call[AnyResource | None] | _Call[Raw]:
     """In one pass if every resource is clean; else each is left for the lenient reader."""
-    with naming_faults():
-        with suppress(msgspec.ValidationError):
-            return _clean(body)
-        return _any(body)
+    with suppress(msgspec.ValidationError):
+        return _clean(body)
+    return _any(body)
 
 
 @contextmanager

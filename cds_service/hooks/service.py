@@ -84,6 +84,8 @@ class Service:
         answers = self.keeper.answers(app_key) if app_key else []
         if answers is None:
             records.gaps[ANSWERS] = "this service's store is not available"
+        elif caller.client.app and not app_key:
+            records.gaps[ANSWERS] = "the call's FHIR server or tenant is not set up for the app"
         signing = call.hook == "order-sign"
         assessment = assess_answered(self.assessor, records, answers or (), signing)
         for part in assessment.moment.chart.gaps:

@@ -22,11 +22,14 @@ class Answer(NamedTuple):
     input: str
     # A number in the input's unit, "cannot-assess", or TAKEN_BACK.
     value: str
-    # For an answer about the operation: its kind, and a reference to its leading record.
+    # For an answer about the operation: its kind and manner, and its leading record.
     operation: str = ""
+    manner: str = ""
     focus: str = ""
     # The id of the answer that this one corrects or takes back.
     replaces: str = ""
+    # In JSON, the input's value and evidence in the chart as the clinician had it.
+    seen: str = "[null,[]]"
 
     @property
     def source(self) -> str:

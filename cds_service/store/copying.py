@@ -12,6 +12,8 @@ from cds_service.store.migrate import VERSION_TABLE, existing, revision_of, upgr
 from cds_service.store.schema import REVISION, metadata
 
 _BATCH = 500
+# They last an hour or so, and a backup would keep their charts and orders for years.
+_NOT_COPIED = "drafts", "sessions"
 
 
 def back_up(store: str, file: Path) -> dict[str, int]:
@@ -45,7 +47,8 @@ def _copy(source: Engine, target: Engine, and_upgrade: bool) -> dict[str, int]:
         with transaction(target, writing=True) as new:
             _clear(new)
             upgrade(new, revision)
-            counts = {table.name: _copy_rows(table, old, new) for table in _tables(new)}
+            tables = [table for table in _tables(new) if table.name not in _NOT_COPIED]
+            counts = {table.name: _copy_rows(table, old, new) for table in tables}
             if and_upgrade:
                 upgrade(new, REVISION)
     return counts

@@ -14,9 +14,13 @@ from cds_service.store.schema import PatientKey, assessments, feedback
 _CARDS = select(*assessments.c["server", "patient", "user_id", "points"]).where(
     assessments.c.id == bindparam("id"), assessments.c.client == bindparam("client")
 )
-_OVERRIDES = select(feedback.c.points).where(
-    *(feedback.c[name] == bindparam(name) for name in (*PatientKey._fields, "user_id", "outcome")),
-    feedback.c.decided > bindparam("since"),
+_DECISIONS = (
+    select(*feedback.c["card", "outcome", "points"])
+    .where(
+        *(feedback.c[name] == bindparam(name) for name in (*PatientKey._fields, "user_id")),
+        feedback.c.decided > bindparam("since"),
+    )
+    .order_by("decided", "at")
 )
 _cards = msgspec.json.Decoder(dict[str, tuple[str, msgspec.Raw]]).decode
 
@@ -54,8 +58,7 @@ def keep(database: Database, client: str, decisions: Sequence[Decision], now: fl
 
 
 def overridden(database: Database, key: PatientKey, user: str, since: float) -> set[str]:
-    """The points of the cards that the user has overridden for this patient."""
-    rows = database.read(
-        _OVERRIDES, **key._asdict(), user_id=user, outcome="overridden", since=since
-    )
-    return {point for (points,) in rows for point in msgspec.json.decode(points)}
+    """The points of this patient's cards on which the user's last word was an override."""
+    rows = database.read(_DECISIONS, **key._asdict(), user_id=user, since=since)
+    last = {card: points if outcome == "overridden" else "[]" for card, outcome, points in rows}
+    return {point for points in last.values() for point in msgspec.json.decode(points)}

@@ -11,7 +11,9 @@ KEPT_FOR = HOUR
 # Where the EHR does not say which card was clicked, a signing this recent is taken for it.
 JUST_NOW = 10 * MINUTE
 
-_PATIENT = select(*assessments.c[PatientKey._fields]).where(assessments.c.id == bindparam("id"))
+_CALL = select(*assessments.c[(*PatientKey._fields, "service", "shown")]).where(
+    assessments.c.id == bindparam("id")
+)
 _DRAFTS = (
     select(*drafts.c["id", "user_id", "expires", "orders"])
     .where(*of_patient(drafts), drafts.c.expires > bindparam("now"))
@@ -26,9 +28,11 @@ def keep(
     database.add(drafts, key._asdict() | row)
 
 
-def patient_of_card(database: Database, card: str) -> PatientKey | None:
-    found = database.read(_PATIENT, id=assessment_of(card))
-    return PatientKey(*found[0]) if found else None
+def origin_of(database: Database, card: str) -> tuple[PatientKey | None, bool]:
+    """Whose card it is, and whether it was about an operation that was being signed."""
+    for *key, hook, shown in database.read(_CALL, id=assessment_of(card)):
+        return PatientKey(*key), hook == "order-sign" and "deliriumRisk" in shown.split()
+    return None, False
 
 
 def behind(database: Database, key: PatientKey, user: str, card: str, now: float) -> str:

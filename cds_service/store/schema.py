@@ -99,7 +99,7 @@ answers = Table(
     Column("id", Text, primary_key=True),
     _time("at"),
     *_texts(*PatientKey._fields, "user_id", "user_name"),
-    *_texts("input", "value", "operation", "focus", "replaces"),
+    *_texts("input", "value", "operation", "manner", "focus", "replaces", "seen"),
     Index("answers_by_time", "at"),
     Index("answers_by_patient", "patient"),
 )

@@ -118,6 +118,28 @@ def test_accepting_quiets_nothing(user):
     assert RISK in user.cards(*CHART, c.order(c.HIP))
 
 
+def test_accepting_later_ends_it(user):
+    card = user.cards(*CHART, c.order(c.HIP))[RISK]
+    user.ehr.feedback(decision(card, "accepted"), decision(card, hours_ago=1))
+    assert RISK in user.cards(*CHART, c.order(c.HIP))
+
+
+def test_a_higher_bundle_ends_it_though_the_band_is_the_same(user):
+    chart = c.patient(age=72), c.hypertension(), c.order(c.HIP)
+    user.overrides(RISK, *chart)
+    assert user.cards(*chart) == {}
+    assert RISK in user.cards(*chart, c.observation((c.LOINC, "72172-0"), 20))
+
+
+@pytest.mark.parametrize("text", ["ok \ud83d", "\ude00 ok", "\ud83d\U0001f600", "\\ud83d\ud83d"])
+def test_half_an_emoji_costs_no_card_and_no_feedback(user, text):
+    card = user.cards(*CHART, c.order(c.HIP), c.observation("Nursing note", text))[RISK]
+    assert "could not be read" not in card["detail"].lower()
+    item = decision(card) | {"overrideReason": {"userComment": text}}
+    assert user.ehr.feedback(item).status_code == 200
+    assert len(stored(user.ehr, card)) == 1
+
+
 def test_it_is_for_that_user_patient_server_and_operation(user):
     user.overrides(RISK, *CHART, c.order(c.HIP))
     other_patient = json.loads(json.dumps([*CHART, c.order(c.HIP)]).replace("p1", "p2"))

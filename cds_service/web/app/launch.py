@@ -38,13 +38,14 @@ class Launcher(SignIn[App]):
         session = Session.begin(self.service, access, settings)
         return {"secret": session.row.secret, "patient": patient, "label": session.label}
 
-    def _drafts(self, key: PatientKey, user: str, tokens: Tokens) -> str:
+    def _drafts(self, key: PatientKey, user: str, tokens: Tokens) -> str | None:
         context = tokens.app_context
         card = context if isinstance(context, str) and _UUID.fullmatch(context) else ""
         database = self.service.keeper.database
-        of = drafts.patient_of_card(database, card) if card else None
+        of, was_signing = drafts.origin_of(database, card) if card else (None, False)
         # A hook call may name no server.
         if of and of._replace(server=of.server or key.server) != key:
             advice = "The EHR launched the app for one patient from another's card. "
             raise Problem(403, "The card is for another patient", advice + OPEN_AGAIN)
-        return drafts.behind(database, key, user, card, time.time())
+        orders = drafts.behind(database, key, user, card, time.time())
+        return None if was_signing and not orders else orders

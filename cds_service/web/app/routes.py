@@ -100,16 +100,21 @@ def _reply(action: str, session: Session, interview: Interview, form: Form) -> R
         said += saving.save(sheet, is_writing=action == "write")
     screen = Screen(sheet, interview, form.shown)
     if action == "write":
-        said.append(saving.write_back(screen))
+        screen, message = saving.write_back(screen)
+        said.append(message)
+    if action == "handout" and sheet.errors:
+        said.append(Message("bad", "Mend the marked value first: the handout would leave it out."))
+    is_handout = action == "handout" and not sheet.errors
     values: dict[str, object] = {"scale": SCALE, "control": control, "editing": form.editing}
-    if action == "handout":
+    if is_handout:
         today = day_of(screen.calendar, screen.moment.at)
         values = {"sections": interview.handout.of(screen.verdict), "today": today}
-    template = "app/handout.html" if action == "handout" else "app/screen.html"
+    template = "app/handout.html" if is_handout else "app/screen.html"
     reply = {
         "html": render_template(template, screen=screen, **values),
+        "isHandout": is_handout,
         "typed": sheet.typed,
-        "operation": snapshot.operation,
+        "operation": screen.sheet.snapshot.operation,
         "shown": screen.asked,
         "messages": said,
     }

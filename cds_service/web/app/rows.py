@@ -69,7 +69,7 @@ def _add_answer(row: Row, sheet: Sheet) -> None:
             when = sheet.session.service.assessor.calendar.show(answer.at)
             row.state = f"Answered by {answer.user_name}, {when}"
             row.take_back = f"{TAKEN_BACK} {answer.id}"
-        charted = sheet.snapshot.charted[name]
+        charted = sheet.snapshot.charted[name].value
         if answer.source not in row.given.evidence:
             row.warning = f"“{row.answer}” is not used: the chart’s evidence is newer or firmer."
         elif charted is not None and question.show(charted) != row.answer:

@@ -8,8 +8,12 @@ from cds_service.store.sessions import turn
 from cds_service.web.app.screen import Screen
 from cds_service.web.app.session import digest_of
 from cds_service.web.app.sheet import Sheet
+from cds_service.web.app.snapshot import take_snapshot
 from cds_service.web.app.write_back import WriteBack
+from cds_service.web.pages import Problem
 from cds_service.web.signin import patience_of
+
+_KEPT = "Your answers are saved here, and cards use them."
 
 
 class Message(NamedTuple):
@@ -37,7 +41,21 @@ def save(sheet: Sheet, is_writing: bool) -> list[Message]:
     return said
 
 
-def write_back(screen: Screen) -> Message:
+def write_back(shown: Screen) -> tuple[Screen, Message]:
+    """What is written is dated now, so it must hold of the chart as it is now."""
+    sheet = shown.sheet
+    try:
+        snapshot = take_snapshot(sheet.session, sheet.saved)
+    except Problem as problem:
+        return shown, Message("bad", f"Not written. {problem.title}. {problem.advice} {_KEPT}")
+    screen = shown.of(Sheet(sheet.session, snapshot, sheet.questions, sheet.saved, sheet.typed))
+    if screen.verdict.headline != shown.verdict.headline:
+        changed = "Not written: the chart has changed, and the result with it. Check it first."
+        return screen, Message("warn", changed)
+    return screen, _write(screen)
+
+
+def _write(screen: Screen) -> Message:
     service, key = screen.sheet.session.service, screen.sheet.session.access.key
     name = f"writing {digest_of(key)}"
     with turn(service.keeper.database, name, 2 * patience_of(service)) as free:
@@ -46,6 +64,5 @@ def write_back(screen: Screen) -> Message:
         (writer := WriteBack(screen)).run()
     if writer.failures:
         failed = "; ".join(f"{listed(what)} ({why})" for why, what in writer.failures.items())
-        kept = "Your answers are saved here, and cards use them. You can try again."
-        return Message("bad", f"Not written to the chart: {failed}. {kept}")
+        return Message("bad", f"Not written to the chart: {failed}. {_KEPT} You can try again.")
     return Message("good", "Written to the chart." if writer.done else "The chart is up to date.")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cds_service.advice.interview import Interview
 from cds_service.advice.present import CAUSES
+from cds_service.advice.risk import DENIED
 from cds_service.advice.scores import ONLY_RANKS, other_results, rank_of, thresholds_passed
 from cds_service.advice.text import listed, percent, sentence
 from cds_service.advice.verdict import Verdict
@@ -53,6 +54,9 @@ class Screen:
         self.verdict = Verdict.of(self.situation, sheet.assessment.cards)
         self.lead = next(iter(self.situation.predictions), None)
         self.calendar = self.moment.rules.calendar
+
+    def of(self, sheet: Sheet) -> "Screen":
+        return Screen(sheet, self._interview, self._shown)
 
     @cached_property
     def _used(self) -> set[str]:
@@ -140,6 +144,8 @@ class Screen:
             mend = "Each answer narrows it." if result.ask else "The rest cannot be assessed."
             steps = "" if verdict.grave else ", where prevention steps up"
             return f"Not settled: the range spans {_LINE}{steps}. {mend}"
+        if self.situation.unread and result.range[0] < DECISION:
+            return "Not settled: part of the chart could not be read."
         side = f"{'at or above' if result.range[0] >= DECISION else 'below'} {_LINE}"
         if not result.ask:
             return f"Settled: the risk is {side}, and no question is left."
@@ -267,6 +273,7 @@ class Screen:
             line("Operation", [self.operation] if self.operation else []),
             line("Risk factors", self.factors),
             line("Answered", [value(row) for row in answered]),
+            line(DENIED, self.situation.denied),
             line("Not known", [row.question.label for row in unknown]),
             line("Drugs to review", self.situation.risky_drugs),
             line("Suggested plan", [order.name for order in self.orders]),

@@ -26,8 +26,8 @@ class Access(msgspec.Struct, frozen=True):
     user_name: str
     token: str
     scope: str
-    # The orders that were being signed, as a Bundle.
-    drafts: str
+    # The orders that were being signed, as a Bundle. None if the card's are no longer held.
+    drafts: str | None
 
     def __repr__(self) -> str:
         return "Access()"

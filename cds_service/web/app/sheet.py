@@ -5,6 +5,8 @@ import time
 from collections.abc import Mapping
 from functools import cached_property
 
+import msgspec
+
 from cds_service.advice.questions import Impossible, Question
 from cds_service.assess import Assessment
 from cds_service.features.registry import FEATURES
@@ -70,9 +72,11 @@ class Sheet:
     def _answer(self, question: Question, text: str) -> Answer | None:
         """None if it changes nothing, so that sending it twice adds nothing."""
         name, snapshot, access = question.input, self.snapshot, self.session.access
-        about = (snapshot.operation, snapshot.focus) if FEATURES[name].per_operation else ("", "")
-        if FEATURES[name].per_operation and not snapshot.operation:
-            raise Impossible("There is no operation that this could be about.")
+        about = "", "", ""
+        if FEATURES[name].per_operation:
+            if not snapshot.operation:
+                raise Impossible("There is no operation that this could be about.")
+            about = snapshot.operation, snapshot.manner, snapshot.focus
         earlier = [answer for answer in self.saved if answer.input == name]
         open_to_change = [answer for answer in standing(earlier) if answer.operation == about[0]]
         now = time.time()
@@ -91,6 +95,6 @@ class Sheet:
         at = max(math.ceil(now), earlier[-1].at + 1 if earlier else 0)
         # Two requests at once give the same id, and so one row.
         digest = digest_of(access.key, name, value, about, [a.id for a in earlier], now // DAY)
-        return Answer(
-            f"answer-{digest}", at, access.user, access.user_name, name, value, *about, replaces
-        )
+        who = access.user, access.user_name
+        seen = msgspec.json.encode(snapshot.charted[name], order="sorted").decode()
+        return Answer(f"answer-{digest}", at, *who, name, value, *about, replaces, seen)

@@ -11,7 +11,7 @@ import msgspec
 
 from cds_service.advice.text import sentence
 from cds_service.assess import Assessment, Assessor
-from cds_service.chart.records import Records, by_key
+from cds_service.chart.records import Records, Seen, by_key
 from cds_service.fhir.datatypes import Concept
 from cds_service.fhir.dates import Calendar
 from cds_service.fhir.decode import NotFhir, Page, decode
@@ -43,13 +43,14 @@ class Snapshot(msgspec.Struct):
     chart: bytes
     drafts: bytes
     gaps: dict[str, str]
-    # The operation's kind, and a reference to its leading record.
+    # The operation's kind and manner, and a reference to its leading record.
     operation: str
+    manner: str
     focus: str
     # The name and date of each record that an input rests on.
     sources: dict[str, tuple[str, str]]
     # Each input as the chart alone has it.
-    charted: dict[str, bool | float | None]
+    charted: dict[str, Seen]
 
     def records(self) -> Records:
         page = decode(self.chart)
@@ -79,12 +80,13 @@ def take_snapshot(session: Session, history: list[Answer]) -> Snapshot:
         person,
         _born(records.patient.birth_date or ""),
         encode(resources),
-        session.access.drafts.encode(),
+        (session.access.drafts or "").encode(),
         alone.moment.chart.gaps,
         kind_of(operation),
+        operation.manner if operation else "",
         operation.records[0].source if operation else "",
         _sources(alone, [*resources, *chain(*records.signing.resources.values())], assessor),
-        {name: given.value for name, given in alone.features.items()},
+        {name: Seen(it.value, frozenset(it.evidence)) for name, it in alone.features.items()},
     )
     session.row.set_chart(msgspec.msgpack.encode(snapshot))
     return snapshot
@@ -166,7 +168,8 @@ def _sources(
     for drug in [*chart.drugs, *chart.signed_drugs]:
         add(drug.source, drug.product.identity or drug.name, drug.start, drug.recorded)
     for order in [*chart.interventions, *chart.signed_services]:
-        add(order.source, order.name, order.start, order.recorded)
+        name = order.name or (order.service.kind.name if order.service.kind else "order")
+        add(order.source, name, order.start, order.recorded)
     return found
 
 

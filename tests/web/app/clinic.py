@@ -123,6 +123,7 @@ class Visit:
         assert reply.status_code == 200, reply.text
         state = reply.json()
         self.html, self.said = state.pop("html"), " ".join(m[1] for m in state.pop("messages"))
+        self.is_handout = state.pop("isHandout")
         self.form |= state
         return self
 

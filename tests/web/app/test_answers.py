@@ -143,7 +143,8 @@ def test_any_answers_in_any_order_give_a_page(visit_of):
         visit.do("view", **{name: random.choice(["0", "1", "3", "85", CANNOT_ASSESS])})
         headlines.add(visit.text("headline").split()[0])
         if random.random() < 0.1:
-            assert "What is delirium?" in visit.post("handout").text
+            expected = "Mend the marked" if 'class="error"' in visit.html else "What is delirium?"
+            assert expected in visit.post("handout").text
             visit.form["typed"] = {}
     assert headlines >= {"Possible", "High", "Delirium", "No"}
 

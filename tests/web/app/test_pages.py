@@ -188,6 +188,7 @@ def test_chart_text_stays_text(page, clinic):
     expect(page.locator("#error-surgery_minutes")).to_be_visible()
     for place in (".banner h1", ".operation", "#row-dementia", "#note"):
         expect(page.locator(place)).to_contain_text(HOSTILE)
+    page.fill("#surgery_minutes", "90")
     page.click("#show-handout")
     expect(page.locator("#handout")).to_contain_text(HOSTILE)
     expect(page.locator("img, a[href*='example.org']")).to_have_count(0)
@@ -227,6 +228,7 @@ def test_every_state_is_accessible_and_fits(page, clinic, size):
     page.click("#write")
     expect(page.locator("#messages")).to_contain_text("Written to the chart")
     check()
+    page.fill("#albumin", "3.8")
     page.click("#show-handout")
     expect(page.locator("#handout-title")).to_be_focused()
     check()
@@ -246,3 +248,20 @@ def test_every_state_is_accessible_and_fits(page, clinic, size):
     for path in ("launch", "callback?error=access_denied", "nothing"):
         page.goto(f"{clinic.url}/app/{path}")
         check()
+
+
+@pytest.mark.parametrize("then", ["Tab", "#headline", "#copy"])
+def test_a_typed_number_counts_without_enter(page, clinic, then):
+    settle(opened(page, clinic))
+    page.locator("#surgery_minutes").fill("400")
+    if then == "Tab":
+        page.keyboard.press(then)
+    else:
+        page.locator(then).click()
+    expect(page.locator("#note")).to_contain_text("400 min")
+    if then == "#copy":
+        expect(page.locator("#messages")).to_contain_text("copied")
+        assert "400 min" in page.evaluate("getSelection().toString()")
+        page.locator("#surgery_minutes").fill("4 h")
+        page.locator(then).click()
+        expect(page.locator("#messages")).to_contain_text("Mend the marked value")

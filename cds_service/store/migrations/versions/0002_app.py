@@ -26,7 +26,7 @@ def upgrade() -> None:
         Column("chart", LargeBinary, nullable=False),
     )
     _table("drafts", "expires", "user_id orders")
-    _table("answers", "at", "user_id user_name input value operation focus replaces")
+    _table("answers", "at", "user_id user_name input value operation manner focus replaces seen")
     _table("writes", "at", "user_id topic digest reference")
     op.create_index("answers_by_time", "answers", ["at"])
     op.create_index("writes_by_time", "writes", ["at"])

@@ -10,7 +10,9 @@ const screen = byId("screen");
 let session;
 let form = { operation: "", typed: {}, shown: [], editing: "" };
 // Requests go one at a time, so that a late reply cannot undo a newer answer.
-let queue = Promise.resolve();
+// It gives whether the last one was answered.
+let queue = Promise.resolve(true);
+let isPressed = false;
 
 function say(messages) {
   const notices = messages.map(([tone, text]) =>
@@ -69,7 +71,7 @@ function draw(html) {
 async function send(action) {
   const sent = { ...form.typed };
   const reply = await call(session, action, form);
-  if (action === "handout") return showHandout(reply.html);
+  if (reply.isHandout) return showHandout(reply.html);
   for (const name in sent) {
     if (!(name in reply.typed) && form.typed[name] === sent[name]) delete form.typed[name];
   }
@@ -98,8 +100,10 @@ function act(action) {
     screen.setAttribute("aria-busy", "true");
     try {
       await send(action);
+      return true;
     } catch (error) {
       fail(error, isKept);
+      return false;
     } finally {
       screen.removeAttribute("aria-busy");
     }
@@ -132,7 +136,18 @@ function choose(button) {
   act("view");
 }
 
-function copy() {
+function scoreTyped() {
+  if (!edited().length) return queue;
+  gather();
+  return act("view");
+}
+
+async function copy() {
+  const isScored = (await scoreTyped()) || !Object.keys(form.typed).length || (await act("view"));
+  if (!isScored) return;
+  if (screen.querySelector(".error")) {
+    return say([["bad", "Mend the marked value first: the note would leave it out."]]);
+  }
   getSelection().selectAllChildren(byId("note"));
   // The newer clipboard API is closed to a frame unless the EHR opens it.
   const done = document.execCommand("copy");
@@ -164,7 +179,7 @@ const BUTTONS = {
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
-  if (!button) return;
+  if (!button) return edited().includes(document.activeElement) || scoreTyped();
   // Safari does not focus a button that is clicked.
   button.focus({ preventScroll: true });
   if (button.id !== "copy") gather();
@@ -175,11 +190,17 @@ document.addEventListener("click", ({ target }) => {
 });
 
 document.addEventListener("keydown", ({ key, target }) => {
+  isPressed = false;
   if (key === "Enter" && target.matches("input")) {
     gather();
     act("view");
   }
 });
+
+// A redraw between press and release would lose the click, so a click scores for itself.
+document.addEventListener("pointerdown", () => (isPressed = true));
+document.addEventListener("pointerup", () => (isPressed = false));
+document.addEventListener("change", () => isPressed || scoreTyped());
 
 window.addEventListener("beforeunload", (event) => {
   if (!session) return;
