@@ -99,7 +99,7 @@ def _with_model(situation: Situation, lead: Prediction, result: Result) -> Words
         if result.range[0] < result.range[1]
         else ""
     )
-    return summaries, top, _small_print(lead, spread, *_notes(situation))
+    return summaries, top, _small_print(lead, spread, *_notes(situation, lead))
 
 
 def _with_ranking(situation: Situation, lead: Prediction, ranking: Ranking) -> Words:
@@ -122,7 +122,8 @@ def _with_ranking(situation: Situation, lead: Prediction, ranking: Ranking) -> W
         rank_line(ranking),
         line("Not known", [situation.wording.question(name) for name in ranking.ask]),
     ]
-    return summaries, top, _small_print(lead, f"No percentage is given: {ONLY_RANKS}.")
+    why = f"No percentage is given: {ONLY_RANKS}."
+    return summaries, top, _small_print(lead, why, *_notes(situation, lead))
 
 
 def _small_print(lead: Prediction, *notes: str) -> str:
@@ -207,6 +208,10 @@ def _after(situation: Situation) -> str:
     return f" after {operation.kind.name if operation.kind else 'the operation'}"
 
 
-def _notes(situation: Situation) -> list[str]:
-    bypass = situation.moment["bypass"]
-    return ["Bypass was assumed from the kind of operation."] if "assumed" in bypass.note else []
+def _notes(situation: Situation, lead: Prediction) -> list[str]:
+    inputs, notes = lead.result.contributions, []
+    if "bypass" in inputs and "assumed" in situation.moment["bypass"].note:
+        notes.append("Bypass was assumed from the kind of operation.")
+    if "fall_risk" in inputs:
+        notes.append("The fall-risk cut-off is this service's own.")
+    return notes

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cds_service import config
-from cds_service.cli.report import wrapped
+from cds_service.cli.report import printable, wrapped
 from cds_service.models import safety
 from cds_service.models.importing import imported, install
 from cds_service.models.spec import Model
@@ -22,9 +22,10 @@ def run(name: str, file: Path, config_file: Path | None) -> None:
     model = imported(name, file, tables)
     in_use = bool(settings.models_dir) and name in settings.models
     path, previous = install(model, file, folder, in_use)
-    lines = [f"Installed {name} (version {model.version}) as {path}."]
-    lines += [f"The file that it replaces is kept as {previous}."] if previous else []
-    for text in [*lines, *_standing(model, in_use)]:
+    click.echo(printable(f"Installed {name} (version {model.version}) as {path}"))
+    if previous:
+        click.echo(printable(f"The file that it replaces is kept as {previous}"))
+    for text in _standing(model, in_use):
         click.echo(wrapped(text, "", ""))
     if needed := _settings_needed(model, settings):
         click.echo(f"To use it, put this at the top of {config_file or 'the configuration'}:")

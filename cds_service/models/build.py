@@ -80,7 +80,7 @@ def site_model(
         scorer=scorer,
         fitted=fitted,
         source=Source(
-            f"The recipe follows {paper.citation}",
+            f"The recipe follows this paper: {paper.citation}",
             weights="Fitted on this site’s patients. They are not the paper’s.",
             distributions="From the patients it was fitted on.",
         ),
@@ -137,7 +137,7 @@ def _attributes(recipe: str, fit: Provenance) -> Attributes:
         output=f"A score for this outcome: {paper.outcome[:1].lower()}{paper.outcome[1:]}.",
         output_type=f"A prediction, from this learner: {fit.learner}." if fit.learner else "",
         intended_use=use,
-        intended_patients=f"It is for {paper.patients}.",
+        intended_patients=f"{paper.patients[:1].upper()}{paper.patients[1:]}.",
         decision_role="It informs a decision and does not replace it.",
         avoid="Do not use it to diagnose delirium, to withhold prevention, or at another site.",
         training_criteria=(

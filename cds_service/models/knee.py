@@ -9,7 +9,6 @@ from cds_service.models.catalogue import described
 from cds_service.models.checks import check
 from cds_service.models.recipes import RECIPES
 from cds_service.models.spec import Attributes, Model, Source, Trees
-from cds_service.models.trees import TreeFormula
 from cds_service.terminology.tables import suggestion
 
 _INPUTS = RECIPES["knee"].inputs
@@ -28,15 +27,14 @@ _THEIRS = (
     [f"f{n}" for n in range(len(_INPUTS))],
 )
 _OURS = {name: _INPUTS[n] for names in (_INPUTS, *_THEIRS) for n, name in enumerate(names)}
-# The authors' three sample patients, and the results in their notebook.
-_SAMPLES = [70, np.nan, 0, 3, 5, 1, 0], [65, 3.2, 1, 2, 3, np.nan, 1], [63, 4.5, 0, 2, 2, 0, 0]
-_RESULTS = 0.13709499, 0.09889422, 0.04094065
+# Of the authors' trees. Only they may be shown with the paper's figures.
+_AUTHORS = "0e37eba4"
 
 
 def knee_of_pickle(pickled: bytes) -> Model:
     model = _knee(*xgboost_pickle.named_trees(pickled, _INPUTS))
     if model.origin != "published":
-        raise ValueError("it misses the authors' sample results, so it is damaged or not theirs")
+        raise ValueError("its trees differ from the authors', so it is damaged or not theirs")
     return model
 
 
@@ -50,9 +48,16 @@ def _knee(trees: Trees, columns: list[str]) -> Model:
     trees = replace(trees, inputs=tuple(map(_our_name, columns)) or _INPUTS)
     model = described("knee", trees)
     check(model)
-    formula = TreeFormula(model, trees)
-    results = formula.probabilities(formula.scores(np.array(_SAMPLES)[:, formula.columns]))
-    return model if np.allclose(results, _RESULTS, rtol=0, atol=1e-6) else _of_others(model)
+    return model if _fingerprint(trees) == _AUTHORS else _of_others(model)
+
+
+def _fingerprint(trees: Trees) -> str:
+    """The same for the pickle and for JSON, which rounds the leaves to decimals."""
+    splits = [(tree.input, tree.left_up_to, tree.missing_left) for tree in trees.trees]
+    leaves = [
+        v for tree in trees.trees for n, v in zip(tree.input, tree.value, strict=True) if n < 0
+    ]
+    return digest(trees.inputs, splits, np.array([trees.base + 0.0, *leaves], np.float32).tolist())
 
 
 def _our_name(column: str) -> str:

@@ -40,7 +40,7 @@ def distribution(spread: Spread, at_least: float = 0) -> Distribution:
         chances = _beta_binomial(
             len(values) - 1, (spread.mean - spread.lowest) / spread.step, spread.sd / spread.step
         )
-    possible = values >= at_least
+    possible = (values >= at_least) & (chances > 0)
     if not possible.any():
         return np.array([at_least], dtype=float), np.ones(1)
     return values[possible], chances[possible] / chances[possible].sum()

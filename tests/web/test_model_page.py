@@ -165,7 +165,7 @@ def test_the_text_of_a_model_file_stays_text(page, models):
 def test_the_daily_page_gives_the_regulatory_caution_and_no_bands(page, models):
     page.goto(f"{models}/daily")
     main = page.get_by_role("main")
-    expect(main.locator(".notice").first).to_contain_text("as a medical device")
+    expect(main.locator(".notice").first).to_contain_text("medical devices")
     expect(main).to_contain_text("flagged above 30%")
     expect(main).not_to_contain_text("Bands")
     assert row(page, "Heart rate")[0] == "0.67"

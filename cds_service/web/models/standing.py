@@ -6,11 +6,11 @@ from cds_service.models.spec import Model, Provenance
 from cds_service.web.models.figures import NOT_KNOWN, auc
 
 _REGULATION = (
-    "Regulatory caution. The US FDA’s guidance on clinical decision support, of January 2026, "
-    "counts software that predicts an event in the next 24 hours, or that analyses frequent vital "
-    "signs for deterioration, as a medical device. This model resembles those examples. It has no "
-    "clearance or CE mark. Ask your regulatory adviser before it is used in patient care. This "
-    "rests on summaries of the guidance, is not legal advice, and does not cover other countries."
+    "Regulatory caution. Among the medical devices that the US FDA’s guidance of January 2026 on "
+    "clinical decision support gives as examples are a predictor of risk in the next 24 hours, and "
+    "software that analyses hourly vital signs for deterioration. This model resembles both. It "
+    "has no clearance or CE mark. Ask your regulatory adviser before it is used in patient care. "
+    "This rests on summaries of the guidance, is not legal advice, and covers no other country."
 )
 
 
