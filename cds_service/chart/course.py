@@ -11,7 +11,7 @@ from cds_service.chart.measured import Measured
 from cds_service.chart.reader import read_chart
 from cds_service.chart.records import Records
 from cds_service.chart.screens import Screens
-from cds_service.chart.series import Series, Times
+from cds_service.chart.series import Points, Series, Times
 from cds_service.fhir.dates import Calendar
 from cds_service.fhir.resources import Encounter
 from cds_service.terminology.terminology import Terminology
@@ -82,5 +82,6 @@ class Course:
 
     def doses_of(self, concept: str) -> Series:
         if (found := self._series.get((True, concept))) is None:
-            found = self._series[True, concept] = Series(self.administered.points(concept))
+            points = Points.of(self.administered.points(concept))
+            found = self._series[True, concept] = Series(points)
         return found

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 
 from cds_service.chart.medications import describe
 from cds_service.chart.records import Records, by_key
 from cds_service.chart.series import UNKNOWN, Point, Times
-from cds_service.fhir.datatypes import each
+from cds_service.fhir.datatypes import Reference, each
 from cds_service.fhir.dates import ALWAYS, NEVER
 from cds_service.fhir.resources import (
     DrugRecord,
@@ -33,6 +35,7 @@ class Administered:
         self._all = records.owned(records.of(MedicationAdministration))
         self._first = NEVER
         self._unread = iter(self._all)
+        self._given: dict[Product, list[tuple[float, float, bytes]]] = {}
 
     def any_before(self, at: float) -> bool:
         """Until a first dose of anything, nothing shows that doses are recorded at all."""
@@ -41,20 +44,28 @@ class Administered:
                 self._first = min(self._first, known)
         return self._first < at
 
+    def has(self, concept: str) -> bool:
+        return concept in self._by_concept
+
     def points(self, concept: str) -> Iterator[Point]:
         """Of an ingredient or a class."""
-        doses = self._terms.doses
+        amount_of = self._terms.doses.amount
         for product, group in self._by_concept.get(concept, ()):
-            for record in group:
-                given, (known, time) = _dosage(record), self._placed(record)
-                void = record.status in _VOID or record.not_given or record.was_not_given
-                if void or time == ALWAYS or doses.is_withheld(bytes(given.method_json)):
-                    continue
-                amount = doses.amount(concept, bytes(given.dose_json))
-                # The dose of a combination does not tell how much of it is this ingredient.
-                unsized = amount is None or len(product.ingredients) > 1
-                if amount != 0:
-                    yield known, time, UNKNOWN if unsized else amount or 0
+            if product not in self._given:
+                self._given[product] = [*self._doses(group)]
+            # The dose of a combination does not tell how much of it is this ingredient.
+            mixed = len(product.ingredients) > 1
+            for known, time, dose in self._given[product]:
+                if (amount := amount_of(concept, dose)) != 0:
+                    yield known, time, UNKNOWN if amount is None or mixed else amount
+
+    def _doses(self, group: Group) -> Iterator[tuple[float, float, bytes]]:
+        is_withheld = self._terms.doses.is_withheld
+        for record in group:
+            given, (known, time) = _dosage(record), self._placed(record)
+            void = record.status in _VOID or record.not_given or record.was_not_given
+            if not (void or time == ALWAYS or is_withheld(bytes(given.method_json))):
+                yield known, time, bytes(given.dose_json)
 
     def _placed(self, record: MedicationAdministration) -> tuple[float, float]:
         """An infusion counts once it has ended, since only then is its dose known."""
@@ -65,8 +76,11 @@ class Administered:
 
     @cached_property
     def _by_concept(self) -> dict[str, list[tuple[Product, Group]]]:
-        found = defaultdict(list)
+        by_product: dict[Product, Group] = defaultdict(list)
         for product, group in self._products():
+            by_product[product] += group
+        found = defaultdict(list)
+        for product, group in by_product.items():
             for concept in self._terms.doses.concepts(product):
                 found[concept].append((product, group))
         return dict(found)
@@ -74,11 +88,7 @@ class Administered:
     def _products(self) -> Iterator[tuple[Product, Group]]:
         alike: dict[object, Group] = defaultdict(list)
         for record in self._all:
-            route, drug = bytes(_dosage(record).route_json), record.medication_codeable_concept
-            if reference := record.medication_reference:
-                alike[route, drug, reference, bytes(record.contained_json)].append(record)
-            else:
-                alike[route, drug].append(record)
+            alike[_drug_in(record), bytes(_dosage(record).route_json)].append(record)
         for group in alike.values():
             route = bytes(_dosage(group[0]).route_json)
             if (product := self._product(group[0], route)).ingredients:
@@ -88,20 +98,34 @@ class Administered:
 
     def _as_ordered(self, group: Group, route: bytes) -> Iterator[tuple[Product, Group]]:
         """A dose that is known only by a formulary code is the drug that was ordered."""
-        by_order = defaultdict(list)
-        for record in group:
-            by_order[record.request].append(record)
-        for reference, doses in by_order.items():
-            if reference and (order := self._orders.get(reference.key)):
-                yield self._product(order, route), doses
+        alike: dict[object, tuple[MedicationRequest, Group]] = {}
+        for reference, doses in groupby(group, attrgetter("request")):
+            if reference and (order := self._order(reference)):
+                alike.setdefault(_drug_in(order), (order, []))[1].extend(doses)
+        return ((self._product(order, route), doses) for order, doses in alike.values())
+
+    def _order(self, reference: Reference) -> MedicationRequest | None:
+        return self._by_source.get(reference.reference) or self._by_key.get(reference.key)
 
     def _product(self, record: DrugRecord, route: bytes) -> Product:
         whole, parts, form = describe(record, self._records.medications)
         return self._terms.drugs.product(whole, parts, form + each(read_concept(route)))
 
     @cached_property
-    def _orders(self) -> Mapping[str, MedicationRequest]:
+    def _by_source(self) -> Mapping[str | None, MedicationRequest]:
+        """The usual form of a reference, which is quicker to look up."""
+        return {f"MedicationRequest/{o.id}": o for o in self._records.of(MedicationRequest)}
+
+    @cached_property
+    def _by_key(self) -> Mapping[str, MedicationRequest]:
         return by_key(self._records.of(MedicationRequest))
+
+
+def _drug_in(record: DrugRecord) -> object:
+    """Equal for records that describe their drug alike."""
+    if reference := record.medication_reference:
+        return record.medication_codeable_concept, reference, bytes(record.contained_json)
+    return record.medication_codeable_concept
 
 
 def _dosage(record: MedicationAdministration) -> Given:

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from cds_service.chart.facts import Reading
-from cds_service.fhir.dates import DAY, Calendar, iso
+from cds_service.fhir.dates import DAY, DAY_ONLY, Calendar, iso
 from cds_service.fhir.resources import Observation
 from cds_service.terminology.observations import Meaning
 from cds_service.terminology.values import CANNOT_ASSESS, Measure, Part, Values
 
 VOID = {"entered-in-error", "cancelled"}
 EMERGENCY = "emergency"
-_DAY_ONLY = len("2000-01-01")
 
 # A statement that the patient is delirious now counts as a screen.
 SCREENS = ("delirium_screen", "4at", "nu_desc", "icdsc", "delirium_now")
@@ -40,7 +39,7 @@ class Readings(Mapping[str, list[Reading]]):
             return self.read.get(concept, [])
         if instant <= 2 * DAY:
             return self[concept]
-        day = iso(instant - 2 * DAY)[:_DAY_ONLY]
+        day = iso(instant - 2 * DAY)[:DAY_ONLY]
         return self.read.get(concept, []) + [
             reading
             for observation, part, meaning in self.put_off[concept]
@@ -65,7 +64,7 @@ def readings_of(
     if not (taken := taken_at(observation)):
         return []
     time = calendar.start(taken)
-    latest = time + DAY if len(taken) == _DAY_ONLY else time
+    latest = time + DAY if len(taken) == DAY_ONLY else time
     recorded = calendar.start(observation.issued, time)
     measure, usual_unit, stated, by_name = meaning
     value = values.read(measure, part, usual_unit)

@@ -3,8 +3,10 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterable
+from operator import itemgetter
+from typing import NamedTuple, cast
 
-from cds_service.fhir.dates import ALWAYS, DAY, HOUR, Calendar, has_time
+from cds_service.fhir.dates import ALWAYS, DAY, DAY_ONLY, HOUR, Calendar, has_time
 
 # When it could be known, when it held, and the value. A dose of unknown size is UNKNOWN.
 Point = tuple[float, float, float]
@@ -21,6 +23,13 @@ class Times(dict[str | None, float]):
         instant = self[text] = self.calendar.start(text)
         return instant
 
+    def exact(self, texts: list[str | None]) -> list[float] | None:
+        """None unless each is a valid date with a time, as nearly all are."""
+        if None in texts or min(map(len, cast(list[str], texts))) <= DAY_ONLY:
+            return None
+        instants = list(map(self.__getitem__, texts))
+        return None if ALWAYS in instants else instants
+
     def placed(self, taken: str | None, issued: str | None = None) -> tuple[float, float]:
         """When it could be known, and when it held. A day alone is noon, known when it ends."""
         time, known = self[taken], self[issued]
@@ -34,11 +43,30 @@ class Times(dict[str | None, float]):
         return known, min(time + 12 * HOUR, known)
 
 
+class Points(NamedTuple):
+    """In columns, which are cheaper to fill and to search than a tuple for each."""
+
+    known: list[float]
+    times: list[float]
+    values: list[float]
+
+    @classmethod
+    def of(cls, points: Iterable[Point]) -> "Points":
+        return cls(*map(list, [*zip(*points, strict=True)] or ((), (), ())))
+
+    def extend(self, more: "Points") -> None:
+        for column, added in zip(self, more, strict=True):
+            column += added
+
+
 class Series:
     """Each look adds only the points since the last one, so rising instants take linear time."""
 
-    def __init__(self, points: Iterable[Point]) -> None:
-        self._points = sorted(points)
+    def __init__(self, points: Points) -> None:
+        if sorted(points.known) != points.known:
+            in_order = itemgetter(*sorted(range(len(points.known)), key=points.known.__getitem__))
+            points = Points(*(list(in_order(column)) for column in points))
+        self._known, self._times, self._values = points
         self._forget()
 
     def _forget(self) -> None:
@@ -52,24 +80,30 @@ class Series:
 
     def move_to(self, at: float) -> bool:
         """Takes in what was known before the instant, and tells whether anything was."""
-        count = bisect_left(self._points, (at,))
+        count = bisect_left(self._known, at)
         if count < self._seen:
             self._forget()
         if count > self._seen:
-            known, times, values = zip(*self._points[self._seen : count], strict=True)
+            values = self._values[self._seen : count]
             self.highest = max(self.highest, max(values))
             self.lowest = min(self.lowest, min(values))
-            self._last = max(self._last, max(zip(times, known, values, strict=True)))
+            # Nothing is known before it is taken, so the last taken is among the last known.
+            first = bisect_left(self._known, self._times[count - 1], self._seen)
+            last = (column[first:count] for column in (self._times, self._known, self._values))
+            self._last = max(self._last, *zip(*last, strict=True))
             self._seen = count
         return count > 0
 
     def times(self, start: float, end: float) -> list[float]:
         """Of the points that became known from the start until just before the end."""
-        return [time for _, time, _ in self._known(start, end)]
-
-    def _known(self, start: float, end: float) -> list[Point]:
-        return self._points[bisect_left(self._points, (start,)) : bisect_left(self._points, (end,))]
+        return self._times[self._between(start, end)]
 
     def past_day(self, at: float) -> list[float]:
-        since = at - DAY
-        return [value for _, time, value in self._known(since, at) if time >= since]
+        day = self._between(since := at - DAY, at)
+        times, values = self._times[day], self._values[day]
+        if not times or min(times) >= since:
+            return values
+        return [value for time, value in zip(times, values, strict=True) if time >= since]
+
+    def _between(self, start: float, end: float) -> slice:
+        return slice(bisect_left(self._known, start), bisect_left(self._known, end))

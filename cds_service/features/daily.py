@@ -58,6 +58,7 @@ class _Plan(NamedTuple):
     patient: list[str]
     measures: dict[str, list[tuple[str, str]]]
     drugs: dict[str, list[tuple[str, str]]]
+    nothing_given: dict[str, float]
 
 
 @cache
@@ -95,13 +96,17 @@ def daily_values(
     values = {name: about_patient[name] for name in plan.patient if name in about_patient}
     if plan.measures and not course.gap("Observation"):
         for concept, wanted in plan.measures.items():
-            if found := _of_measure(course.values_of(concept), at):
+            present = concept == "delirium_screen" or course.measured.has(concept)
+            if present and (found := _of_measure(course.values_of(concept), at)):
                 values |= {name: found[which] for which, name in wanted if which in found}
     whole = plan.drugs and not any(map(course.gap, _DOSE_LISTS))
     if whole and course.administered.any_before(at):
-        for concept, wanted in plan.drugs.items():
+        values |= plan.nothing_given
+        for concept in filter(course.administered.has, plan.drugs):
             found = _of_drug(course.doses_of(concept), at)
-            values |= {name: found[which] for which, name in wanted if found[which] > UNKNOWN}
+            values |= {name: found[which] for which, name in plan.drugs[concept]}
+    if UNKNOWN in values.values():
+        return {name: value for name, value in values.items() if value != UNKNOWN}
     return values
 
 
@@ -124,13 +129,14 @@ def _plan_for(terms: Terminology, names: Collection[str] | None) -> _Plan:
 
 @lru_cache(maxsize=8)
 def _plan(tables: Tables, names: tuple[str, ...] | None) -> _Plan:
-    inputs, plan = daily_inputs(tables), _Plan([], defaultdict(list), defaultdict(list))
+    inputs, plan = daily_inputs(tables), _Plan([], defaultdict(list), defaultdict(list), {})
     for one in map(inputs.__getitem__, inputs if names is None else names):
         if one.kind == "patient":
             plan.patient.append(one.name)
         else:
             subjects = plan.drugs if one.kind == "drug" else plan.measures
             subjects[one.subject].append((one.statistic, one.name))
+    plan.nothing_given.update({name: 0.0 for of in plan.drugs.values() for _, name in of})
     return plan
 
 

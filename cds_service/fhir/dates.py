@@ -12,6 +12,7 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 ALWAYS = -math.inf
 NEVER = math.inf
+DAY_ONLY = len("2000-01-01")
 # The daily model's day begins then, by the wall clock.
 MORNING = time(5)
 
@@ -109,7 +110,7 @@ def middle_day(text: str) -> date:
 
 
 def has_time(text: str | None) -> bool:
-    return text is not None and len(text) > 10
+    return text is not None and len(text) > DAY_ONLY
 
 
 def iso(instant: float) -> str:

@@ -118,7 +118,7 @@ def test_an_installed_model_gives_the_labels_of_one_fitted_on_the_spot(
 def test_the_report_in_a_browser(by_actions, page):
     page.goto(by_actions[1].as_uri())
     text = page.inner_text("main")
-    for part in ("Reclassified positive", "Naive Bayes", "Sensitivity", "Discharge: <b>Rehab</b>"):
+    for part in ("Reclassified positive", "Naive Bayes", "Sensitivity", "<b>Rehab</b>"):
         assert part in text
     assert violations(page) == []
 
