@@ -16,11 +16,11 @@ from cds_service.cli.report import wrapped
 from cds_service.errors import BadInput
 from cds_service.models.catalogue import read_model
 from cds_service.models.recipes import RECIPES
-from cds_service.models.safety import LABELS
+from cds_service.models.safety import ASSESSED, LABELS
 from cds_service.models.spec import LabelMethod, Model, RecipeId
 from cds_service.outputs import write_whole
 from cds_service.study import folds
-from cds_service.study.cohort import ASSESSED, Cohort
+from cds_service.study.cohort import Cohort
 from cds_service.study.evaluation import counts
 from cds_service.study.inputs import About
 from cds_service.study.outcomes import outcomes_of

@@ -11,13 +11,10 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 
-from cds_service.models import safety
 from cds_service.models.predictor import Predictor
 from cds_service.models.spec import LabelMethod, RecipeId
 from cds_service.study.arrays import Flags, Floats, Patients, Rows
 from cds_service.study.inputs import About
-
-ASSESSED = safety._ASSESSED
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,8 +11,8 @@ from cds_service.chart.admissions import Admission
 from cds_service.chart.course import Course
 from cds_service.errors import BadInput
 from cds_service.features import screening
+from cds_service.models.safety import ASSESSED
 from cds_service.models.spec import LabelMethod
-from cds_service.study.cohort import ASSESSED
 from cds_service.study.labels.actions import label_with
 from cds_service.study.labels.evidence import Evidence, evidence_of
 from cds_service.study.labels.methods import METHODS

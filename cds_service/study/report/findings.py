@@ -9,7 +9,7 @@ from cds_service.models.catalogue import model_bytes
 from cds_service.models.recipes import RECIPES
 from cds_service.models.spec import Model
 from cds_service.study import evaluation, page
-from cds_service.study.cohort import ASSESSED, Cohort
+from cds_service.study.cohort import Cohort
 from cds_service.study.evaluation import Json, Scored
 from cds_service.study.plan import Plan, date_of, working_threshold
 from cds_service.study.report import inputs, papers
@@ -107,7 +107,7 @@ def _report(found: Json, scored: Scored, new: Scored | None, files: dict[str, by
         f=found,
         recipe=RECIPES[found["recipe"]],
         labels=safety.LABELS[found["label_method"]],
-        assessed=found["label_method"] in ASSESSED,
+        assessed=found["label_method"] in safety.ASSESSED,
         curves=curves(scored, found, new),
         papers=papers.reported(found["recipe"]),
         paper_populations=papers.DAILY,

@@ -4,8 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cds_service.models.safety import LABELS, LEAST_WITH_OUTCOME
-from cds_service.study.cohort import ASSESSED
+from cds_service.models.safety import ASSESSED, LABELS, LEAST_WITH_OUTCOME
 from cds_service.study.evaluation import Json
 from cds_service.study.page import count, figure, interval, percent
 
