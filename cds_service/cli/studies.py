@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import cast
 
 import click
+from msgspec import structs
 
 from cds_service import config
 from cds_service.assess import Assessor
@@ -76,7 +77,9 @@ class Study:
                 f"--out {self.out}: it holds a model, whose report would be lost; choose another"
             )
         if name in self.site.models:
-            return self.site.models[name].spec
+            model, own = self.site.models[name], self.site.config.daily_threshold
+            overridden = name == "daily" and own and not (recalibrate or model.ranks_only)
+            return structs.replace(model.spec, threshold=own) if overridden else model.spec
         if Path(name).is_file():
             return read_model(Path(name))
         if name in RECIPES:

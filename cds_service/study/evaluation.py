@@ -53,6 +53,8 @@ class Scored:
 
         rounds = _FEWER_ROUNDS if len(self.cohort) > _MANY_ROWS else bootstrap.ROUNDS
         intervals = bootstrap.intervals(self.cohort.patients, averaged, rounds)
+        # Drawing again only ever adds to these, so their intervals could even miss them.
+        intervals |= {name: (np.nan, np.nan) for name in intervals if name.endswith("_error")}
         return (
             counts(self.cohort) | averaged(np.arange(len(self.cohort))) | {"intervals": intervals}
         )
@@ -94,7 +96,7 @@ def overall(y: Flags, score: Floats, alert: Flags) -> dict[str, float]:
 
 def by_threshold(scored: Scored) -> list[Json]:
     """Those at which some rows alert, and some do not."""
-    tried = {t: Scored(scored.cohort, scored.scores, scored.scores >= t) for t in THRESHOLDS}
+    tried = {t: Scored(scored.cohort, scored.scores, scored.scores > t) for t in THRESHOLDS}
     return [
         {"threshold": threshold} | at.measure(alerting)
         for threshold, at in tried.items()
@@ -143,6 +145,12 @@ def last_screen(cohort: Cohort) -> Floats:
     return np.array([0.5 if c.last_screen is None else c.last_screen for c in cohort.cases], float)
 
 
+def last_screen_alerts(cohort: Cohort) -> dict[str, float]:
+    """Of visiting those whose last screen was positive."""
+    baseline = last_screen(cohort)
+    return alerting(cohort.y, baseline, baseline == 1)
+
+
 def by_population(scored: Scored) -> list[Json]:
     """The daily paper's three, each beside the last screen alone."""
     if all(case.last_screen is None for case in scored.cohort.cases):
@@ -159,7 +167,8 @@ def _beside_last_screen(scored: Scored) -> Json:
 
     def figures(y: Flags, both: Floats, alert: Flags) -> dict[str, float]:
         model, screen = ranking(y, both[:, 0], alert), metrics.auroc(y, both[:, 1])
-        return model | {"last_screen_auroc": screen, "gain": model["auroc"] - screen}
+        gain = model["auroc"] - screen
+        return model | {"observed": float(y.mean()), "last_screen_auroc": screen, "gain": gain}
 
     # Side by side, so that both are measured on the same draws.
     both = np.stack(np.broadcast_arrays(scored.scores, baseline), axis=-1)

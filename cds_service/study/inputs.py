@@ -23,6 +23,7 @@ class About(NamedTuple):
     highest: float = math.inf
     # Its 0 says that a drug was not given.
     is_dose: bool = False
+    is_keyword: bool = False
 
 
 def candidates(recipe: str, terms: Terminology) -> dict[str, About]:
@@ -47,7 +48,10 @@ def possible(recipe: str, terms: Terminology) -> dict[str, About]:
         }
     if recipe == "actions":
         actions = action_inputs(terms.tables).items()
-        return {name: About(one.label, scale="score", lowest=0) for name, one in actions}
+        return {
+            name: About(one.label, scale="score", lowest=0, is_keyword=one.kind == "keyword")
+            for name, one in actions
+        }
     return {
         name: About(m.name[:1].upper() + m.name[1:], "", m.unit, m.scale, m.lowest, m.highest)
         for name, m in terms.observations.measures.items()

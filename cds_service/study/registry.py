@@ -77,7 +77,7 @@ def read_registry(
             everything.append(digest_of([delirium, *values.values()]))
     patients = len({row["patient"] or row.place for row in rows})
     method, digest = sheets.method_of(rows, "method"), digest_of(sorted(everything))
-    origin = Origin("A CSV of inputs and outcomes", method, digest, left_out, patients, (_LIMITS,))
+    origin = Origin("CSV rows", method, digest, left_out, patients, (_LIMITS,))
     return Cohort(recipe, inputs, np.reshape(lines, (len(cases), len(inputs))), cases, origin)
 
 

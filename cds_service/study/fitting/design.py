@@ -48,7 +48,7 @@ class Design:
             ]
         place = {name: number for number, name in enumerate(self.names)}
         # For each column, its input's place among the names.
-        self.source = [place[column.input] for column in self.columns]
+        self._source = [place[column.input] for column in self.columns]
         tail = _DAILY_TAIL if self.recipe == "daily" else 0
         self._lowest, self._highest = np.quantile(filled, [tail, 1 - tail], axis=0)
         self._centre, self._scale = self._scales(self._curved(filled))
@@ -85,7 +85,7 @@ class Design:
         return Variable(name, float(np.median(values[~np.isnan(values)])))
 
     def _curved(self, filled: Floats) -> Floats:
-        values = filled.clip(self._lowest, self._highest)[:, self.source]
+        values = filled.clip(self._lowest, self._highest)[:, self._source]
         for number, column in enumerate(self.columns):
             if column.transform != "none":
                 curve = np.square if column.transform == "square" else np.log1p

@@ -1,5 +1,7 @@
 """Turns a fit into the parts of a model file."""
 
+from collections.abc import Collection
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -16,11 +18,11 @@ from cds_service.study.fitting.fit import Fit, Part
 TOLERANCE = 1e-6
 
 
-def variables(fit: Fit) -> list[Variable]:
+def variables(fit: Fit, used: Collection[str]) -> list[Variable]:
     """A low cognitive total shifts the unknown subscores as it does in the published model."""
     design = fit.design
     shifts = {v.name: v.unknown_if for v in read_model(BUILT_IN / "surge-ahead.json").inputs}
-    places = sorted({design.source[column] for column in fit.setting.columns})
+    places = (place for place, name in enumerate(design.names) if name in used)
     found = (design.variable(place, fit.learner.view) for place in places)
     return [replace(v, unknown_if=shifts.get(v.name, {})) for v in found]
 
@@ -35,11 +37,20 @@ def _scorer(fit: Fit, part: Part) -> Linear | Trees:
     columns, estimator = part
     names = [fit.design.columns[column].input for column in columns]
     if fit.learner.form == "xgboost":
-        return trees_of_xgboost(bytes(estimator.get_booster().save_raw("json")), names)
+        return _pruned(trees_of_xgboost(bytes(estimator.get_booster().save_raw("json")), names))
     if fit.learner.form == "sklearn trees":
-        return trees_of_sklearn(estimator, names)
-    terms = map(fit.design.term, columns, estimator.coef_[0].tolist())
-    return Linear(float(estimator.intercept_[0]), tuple(terms))
+        return _pruned(trees_of_sklearn(estimator, names))
+    terms = [*map(fit.design.term, columns, estimator.coef_[0].tolist())]
+    weighed = [term for term in terms if term.weight] or terms[:1]
+    return Linear(float(estimator.intercept_[0]), tuple(weighed))
+
+
+def _pruned(trees: Trees) -> Trees:
+    """An input that changes nothing is neither read from the chart nor asked for."""
+    used = sorted({place for tree in trees.trees for place in tree.input} - {-1}) or [0]
+    moved = {old: new for new, old in enumerate(used)} | {-1: -1}
+    each = (replace(tree, input=tuple(moved[n] for n in tree.input)) for tree in trees.trees)
+    return replace(trees, inputs=tuple(trees.inputs[n] for n in used), trees=tuple(each))
 
 
 def difference(model: Model, fit: Fit, cohort: Cohort) -> float:

@@ -7,6 +7,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Binarizer
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
@@ -14,6 +16,7 @@ from xgboost import XGBClassifier
 from cds_service.study.fitting import search
 from cds_service.study.fitting.fit import Learner
 
+_UNSHRUNK = 1e4
 _SURGE_AHEAD_CS = tuple(2.0**power for power in range(-8, 9))
 
 
@@ -66,6 +69,10 @@ def _tree(seed: int, _: float) -> Any:
     return DecisionTreeClassifier(min_samples_leaf=7, max_leaf_nodes=32, random_state=seed)
 
 
+def _puelle(seed: int, _: float) -> Any:
+    return make_pipeline(Binarizer(), _ridge(seed, _UNSHRUNK))
+
+
 def _bayes(_seed: int, _: float) -> Any:
     return GaussianNB()
 
@@ -111,11 +118,20 @@ LEARNERS = {
         ),
     ),
     "actions": (
-        replace(_LOGISTIC, role="paper", cs=(1e4,)),
+        replace(_LOGISTIC, role="paper", cs=(_UNSHRUNK,)),
         Learner("cart", "Decision tree", "comparator", _tree, "filled", "sklearn trees"),
         _FOREST,
         Learner("bayes", "Naive Bayes", "comparator", _bayes, "filled", None),
         _SVM,
+        Learner(
+            "puelle",
+            "Puelle’s keywords",
+            "comparator",
+            _puelle,
+            "filled",
+            None,
+            select=search.keywords,
+        ),
         _RIDGE,
     ),
 }

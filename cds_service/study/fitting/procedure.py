@@ -41,7 +41,8 @@ class Outcome:
         usual, with_crp = export.scorers(self.chosen, trial.platt)
         cut = calibration.cut_point(trial.y, logistic(trial.log_odds))
         threshold = cut if recipe in _WITH_CUT_POINT else None
-        inputs = export.variables(self.chosen)
+        used = {*usual.inputs, *((*with_crp.inputs, "crp") if with_crp else ())}
+        inputs = export.variables(self.chosen, used)
         return site_model(recipe, inputs, usual, fitted, with_crp=with_crp, threshold=threshold)
 
 
@@ -53,7 +54,8 @@ def run(cohort: Cohort, learners: Iterable[Learner], seed: int) -> Outcome:
     with threadpool_limits(1):
         for learner in learners:
             search = Search(learner, table, splits, seed)
-            setting = search.best()
+            if not (setting := search.best()).columns:
+                continue
             fits[learner.id] = search.fit(setting)
             if learner.form:
                 trials[learner.id] = search.trial(setting)

@@ -66,6 +66,11 @@ class Search:
         return Fit(self.learner, setting, self.table, np.arange(len(self.table.cohort)), self._seed)
 
 
+def keywords(search: Search, full: Setting) -> Setting:
+    inputs, names = search.table.cohort.inputs, search.table.design.names
+    return full._replace(columns=tuple(n for n in full.columns if inputs[names[n]].is_keyword))
+
+
 def forward(search: Search, full: Setting) -> Setting:
     """Adds the input that helps most, for as long as one helps."""
     chosen, auroc = full._replace(columns=()), 0.0

@@ -94,6 +94,8 @@ def train(
         | {"final": one is fit.learner, "chosen_in": folds_won[one.id] / len(found)}
         | _alone(scored, plan.gathered(splits, [fold.log_odds[one.id] for fold in found]))
         for one in learners
+        # Puelle's has no inputs where there are no notes.
+        if all(one.id in fold.log_odds for fold in found)
     ]
     return Training(model, scored, figures, compared, unused, difference)
 

@@ -79,7 +79,7 @@ def _decision(
         return Line(name, at, benefits, reference=reference)
 
     y = models[_MODEL][0]
-    lines = [line(name, [Confusion.of(o, s >= t) for t in at]) for name, (o, s) in models.items()]
+    lines = [line(name, [Confusion.of(o, s > t) for t in at]) for name, (o, s) in models.items()]
     lines += [line(name, [Confusion.of(o, s == 1)] * len(at)) for name, (o, s) in screen.items()]
     for name, acts in (("Act on everyone", True), ("Act on nobody", False)):
         lines.append(line(name, [Confusion.of(y, np.full(len(y), acts))] * len(at), True))
@@ -89,7 +89,7 @@ def _decision(
 
 
 def _thresholds(y: Flags, score: Floats, at: Floats) -> Markup:
-    found = [Confusion.of(y, score >= threshold) for threshold in at]
+    found = [Confusion.of(y, score > threshold) for threshold in at]
     names = {
         "Sensitivity": "sensitivity",
         "PPV": "ppv",

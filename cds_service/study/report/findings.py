@@ -1,5 +1,6 @@
 """Everything that a study found. metrics.json holds it as it is, and report.html in words."""
 
+import math
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -64,8 +65,8 @@ def of_validation(
 def _findings(
     model: Model, cohort: Cohort, scored: Scored, figures: Json, tables: dict[str, str]
 ) -> Json:
-    origin = cohort.origin
-    dated = [case.at for case in cohort.cases if case.at == case.at]
+    origin, populations = cohort.origin, evaluation.by_population(scored)
+    dated = [case.at for case in cohort.cases if not math.isnan(case.at)]
     return figures | _standing(model) | {
         "recipe": model.recipe,
         "rows": _ROWS.get(model.recipe, "operations"),
@@ -86,7 +87,8 @@ def _findings(
         "thresholds": evaluation.by_threshold(scored),
         "bands": evaluation.by_band(scored),
         "calibration_curve": evaluation.calibration_curve(scored),
-        "populations": evaluation.by_population(scored),
+        "populations": populations,
+        "last_screen": evaluation.last_screen_alerts(scored.cohort) if populations else None,
         "subgroups": by_subgroup(scored, figures),
     }  # fmt: skip
 

@@ -56,8 +56,7 @@ def by_subject(inputs: list[Json]) -> list[Json]:
             "present": max(
                 1 - one["unknown"] if one["given"] is None else one["given"] for one in found
             ),
-            "inputs": len(found),
-            "used": sum(not one["unused"] for one in found),
+            "used": any(not one["unused"] for one in found),
         }
         for subject, found in subjects.items()
         if subject

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cds_service.models.safety import ASSESSED, LABELS, LEAST_WITH_OUTCOME
 from cds_service.study.evaluation import Json
-from cds_service.study.page import count, figure, interval, percent
+from cds_service.study.page import figure, interval, percent
 
 _AUROCS = 0.7, 0.8, 0.9
 _GRADES = "poorly", "fairly", "well", "very well"
@@ -29,8 +29,8 @@ def verdict(found: Json) -> Verdict:
         _ranking(found),
         *_beside_last_screen(found),
         _calibration(found),
-        _workload(found),
-        _fairness(found),
+        *_workload(found),
+        *_fairness(found),
         *_unknowns(found),
         *_recalibrated(found),
     ]
@@ -39,7 +39,8 @@ def verdict(found: Json) -> Verdict:
 
 def _headline(found: Json) -> tuple[str, str]:
     if found["unfit"]:
-        return "bad", "This model is not fit for patient care."
+        use = "labelling admissions" if found["recipe"] == "actions" else "patient care"
+        return "bad", f"This model is not fit for {use}."
     if found["seen_before"]:
         return "bad" if found["same_data"] else "warn", "This may be no fair test of the model."
     if not _beats_chance(found):
@@ -68,7 +69,7 @@ def _beats_chance(found: Json) -> bool:
 
 def _standing(found: Json) -> Iterator[str]:
     if found["unfit"]:
-        yield f"The service refuses to use it, because {'; and '.join(found['unfit'])}."
+        yield f"It is marked unfit and will not be served, because {'; and '.join(found['unfit'])}."
     elif (events := found["patients_with_delirium"]) < LEAST_WITH_OUTCOME:
         yield f"Only {events} patients had delirium; firm figures need about {LEAST_WITH_OUTCOME}."
     if found["seen_before"]:
@@ -99,7 +100,10 @@ def _beside_last_screen(found: Json) -> Iterator[str]:
         low, high = everyone["intervals"]["gain"]
         how = "better than" if low > 0 else "worse than" if high < 0 else "not clearly better than"
         alone = figure(everyone["last_screen_auroc"])
-        yield f"That is {how} going by the last screen alone (AUROC {alone})."
+        yield f"That is {how} ranking by the last screen alone (AUROC {alone})."
+    for harder in found["populations"][1:2]:
+        if harder["events"]:
+            yield f"At foreseeing new delirium, its AUROC is {figure(harder['auroc'])}."
 
 
 def _faults(found: Json) -> Iterator[str]:
@@ -131,33 +135,41 @@ def _calibration(found: Json) -> str:
     return f"{rates} No clear fault shows in its percentages."
 
 
-def _workload(found: Json) -> str:
-    start = f"Acting above a risk of {percent(found['threshold'])}"
-    if not found["alerts"]:
-        return f"{start} would give no alert at all."
-    return (
-        f"{start} would give {figure(found['alerts'] * 100, 0)} alerts per 100 {found['rows']} and "
-        f"find {percent(found['sensitivity'])} of the delirium; {percent(found['ppv'])} of the "
-        "alerts would be right."
-    )
+def _workload(found: Json) -> Iterator[str]:
+    ways = {
+        f"Acting above a risk of {percent(found['threshold'])}": found,
+        "Acting on a positive last screen instead": found["last_screen"],
+    }
+    for way, then in ways.items():
+        if then and then["alerts"]:
+            yield (
+                f"{way} would give {figure(then['alerts'] * 100, 0)} alerts per 100 "
+                f"{found['rows']} and find {percent(then['sensitivity'])} of the delirium; "
+                f"{percent(then['ppv'])} of the alerts would be right."
+            )
+        elif then:
+            yield f"{way} would give no alert at all."
 
 
-def _fairness(found: Json) -> str:
-    groups = [(name, g) for name, groups in found["subgroups"].items() for g in groups]
+def _fairness(found: Json) -> Iterator[str]:
+    subgroups = {name.lower(): groups for name, groups in found["subgroups"].items()}
+    compared = [n for n, groups in subgroups.items() if sum(not g["small"] for g in groups) > 1]
     concerns = [
-        f"{name.lower()} “{group['group']}” ({', '.join(group['concerns'])})"
-        for name, group in groups
+        f"{name} “{group['group']}” ({', '.join(group['concerns'])})"
+        for name, groups in subgroups.items()
+        for group in groups
         if group["concerns"]
     ]
-    small = sum(group["small"] for _, group in groups)
-    if small == len(groups):
-        return "No subgroup is large enough to tell whether it serves some patients worse."
-    rest = (
-        f" Too small to judge: {count(small)} of {count(len(groups))} subgroups." if small else ""
-    )
-    return (
-        f"Look into {'; '.join(concerns)}." if concerns else "No subgroup fares clearly worse."
-    ) + rest
+    if concerns:
+        yield f"Look into these subgroups: {'; '.join(concerns)}."
+    elif compared:
+        yield f"By {_either(compared)}, no group that is large enough to judge fares clearly worse."
+    if rest := [name for name in subgroups if name not in compared]:
+        yield f"These data cannot tell whether it serves some patients worse by {_either(rest)}."
+
+
+def _either(names: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _unknowns(found: Json) -> Iterator[str]:
