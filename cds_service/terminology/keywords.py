@@ -6,7 +6,8 @@ A cue reaches forwards or backwards over a few words of its sentence, as in NegE
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from cds_service.terminology.tables import Tables
 
@@ -17,13 +18,16 @@ _EFFECTS = (
 # In characters, on each side of a keyword. It bounds the work for each.
 _CONTEXT = 400
 _DENIAL_REACHES, _LIST_REACHES = 6, 20  # words
-# A line that goes on in lower case was only wrapped.
-_SENTENCE_END = re.compile(r"[.!?;](?=\s|$)|\n(?![ \t]*[a-z])")
-_HEADING = re.compile(r"^([^\n:]{1,60}):[ \t]*\r?\n(?:[^\n:]*[^\s:][ \t\r]*\n)*[^\n:]*\Z", re.M)
+_SENTENCE_END = re.compile(r"[.!?;](?=\s|$)|\n")
+_FULL_LINE = 50  # characters
+_UNFINISHED = re.compile(r"(?:,|\b(?:of|or|nor|for|no|not|any|and|denies|without|altered|mental))$")
+_HEADING = re.compile(r"^([^\n:]{1,60}):\n(?:[^\n:]+\n)*[^\n:]*\Z", re.M)
 _ITEM_BREAK = re.compile(r",|\band\b|\s[-–]\s|[()]")
 _OR = re.compile(r"\bn?or\b")
-_LINKS = r"(?:[\s:=(?–-]|\b(?:is|was|are|were|has|have|been|also|currently|episodes?)\b){0,12}"
-_QUESTION = re.compile(r"\s?\?(?!\s*y(?:es)?\b)|\s*\(-\)", re.I)
+_LINKS = (
+    r"(?:[\s:=(?–-]|\b(?:is|was|are|were|has|have|been|also|currently|likely|episodes?)\b){0,12}"
+)
+_QUESTION = re.compile(r"\s?\?(?!\s*y(?:es)?\b)|\s*\(-\)")
 _ADJECTIVE = re.compile(r"(?:ed|ous|ing|ic)$")
 
 
@@ -34,6 +38,14 @@ def _any_of(phrases: Iterable[str]) -> str:
         for phrase in sorted(phrases, key=len, reverse=True)
     )
     return rf"(?<!\w)(?:{'|'.join(patterns) or '(?!)'})(?!\w)"
+
+
+def _unwrapped(text: str) -> Iterator[str]:
+    """A full or unfinished line that goes on in lower case was only wrapped."""
+    for line, following in pairwise([*map(str.strip, text.splitlines()), ""]):
+        unfinished = len(line) >= _FULL_LINE or _UNFINISHED.search(line.lower())
+        wrapped = unfinished and following[:1].islower() and not re.search(r":\s*\w*$", line[-9:])
+        yield line + (" " if wrapped else "\n")
 
 
 class Keywords:
@@ -54,26 +66,25 @@ class Keywords:
         self._denied_back = re.compile(rf"{_LINKS}(?:{back}|{last}\s*(?:[,)]|$))")
 
     def affirmed(self, text: str) -> set[str]:
-        text = text.replace("’", "'")
         lower = text.lower()
-        # A few letters change in length with their case.
-        text = text if len(text) == len(lower) else lower
+        if not (candidates := {name for name, stem in self._stems if stem in lower}):
+            return set()
+        text = "".join(_unwrapped(text)).lower().replace("’", "'")
         return {
             name
-            for name in {name for name, stem in self._stems if stem in lower}
+            for name in candidates
             if any(
-                self._holds(text, *found.span()) for found in self._keywords[name].finditer(lower)
+                self._holds(text, *found.span()) for found in self._keywords[name].finditer(text)
             )
         }
 
     def _holds(self, text: str, start: int, end: int) -> bool:
         earlier, later = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
-        word = text[start:end].lower()
+        word = text[start:end]
         if _QUESTION.match(later) or earlier.endswith("?"):
             return False
-        # The keyword's first letter tells whether its line was wrapped.
-        before = _SENTENCE_END.split(earlier + text[start])[-1][:-1].lower()
-        after = _SENTENCE_END.split(later, maxsplit=1)[0].lower()
+        before = _SENTENCE_END.split(earlier)[-1]
+        after = _SENTENCE_END.split(later, maxsplit=1)[0]
         sentence = before + word + after
         names = self._cues["no_keyword"].finditer(sentence)
         if any(name.start() <= len(before) < name.end() for name in names):
@@ -102,10 +113,12 @@ class Keywords:
             return len(since.split()) <= (_LIST_REACHES if _OR.search(since) else _DENIAL_REACHES)
         # "No fever, confusion or pain" is one list. "No fever, confused overnight" is not.
         bare = not (item + _ITEM_BREAK.split(after)[0]).strip() and not _ADJECTIVE.search(word)
-        return len(since.split()) <= _LIST_REACHES and bool(bare or _OR.search(item + after))
+        return len(since.split()) <= _LIST_REACHES and bool(
+            bare or _OR.search(item + after.split(" and ")[0])
+        )
 
     def _is_under_heading(self, earlier: str) -> bool:
         """Such as "Past medical history:", above a list."""
         heading = _HEADING.search(earlier)
-        words = self._cues["harmless"].sub("_", heading[1].lower()) if heading else ""
+        words = self._cues["harmless"].sub("_", heading[1]) if heading else ""
         return any(self._cues[effect].search(words) for effect in ("denies", "supposes"))

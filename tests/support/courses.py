@@ -4,7 +4,6 @@ import json
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 
-from cds_service.chart.course import Course
 from cds_service.chart.records import Records, by_key
 from cds_service.fhir.decode import decode
 from cds_service.fhir.resources import Location, Medication, Patient
@@ -32,9 +31,7 @@ def records_of(*resources, gaps=()):
 
 
 def course_of(*resources, gaps=(), assessor=None):
-    site = assessor or default_assessor()
-    records = records_of(*resources, gaps=gaps)
-    return Course(records, site.terms, site.calendar.zone, site.config.inpatient_classes)
+    return (assessor or default_assessor()).course(records_of(*resources, gaps=gaps))
 
 
 def screen(hours, result, **fields):

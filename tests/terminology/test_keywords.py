@@ -41,6 +41,9 @@ Delirium? Yes
 Not eating due to delirium.
 Monitor for falls, patient is disoriented.
 Delirium not improving.
+no fever\0confused overnight
+fever: no\0confused overnight
+Pt did not sleep, confused and agitated or anxious.
 Unable to consent given delirium.
 Not sleeping well and having hallucinations.
 """.strip()
@@ -93,6 +96,10 @@ No change in mental status.
 No mental status changes.
 Neither confused nor disoriented.
 No longer confused.
+Family denies that she was confused.
+Low suspicion for delirium.
+Delirium likely not present.
+On examination this morning there was no clinical sign suggesting\0delirium.
 Exams were normal.
 """.strip().split("\n")
 

@@ -37,8 +37,8 @@ class Evidence:
 
 
 def evidence_in(assessor: Assessor, records: Records) -> list[Evidence]:
-    classes = assessor.config.inpatient_classes
-    return evidence_of(Course(records, assessor.terms, assessor.calendar.zone, classes))
+
+    return evidence_of(assessor.course(records))
 
 
 def evidence_of(course: Course) -> list[Evidence]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from cds_service.chart.admissions import Admission
-from cds_service.chart.course import Course
 from cds_service.errors import BadInput
 from cds_service.fhir.dates import ALWAYS, NEVER
 from cds_service.study.labels.counts import READ, UNREAD, Counts
@@ -54,7 +53,3 @@ def screen(counts: Counts, admission: Admission) -> bool | None:
 RULES: dict[str, Callable[[Counts, Admission], bool | None]] = {
     rule.__name__: rule for rule in (icd, kim, keywords, screen)
 }
-
-
-def label_of(course: Course, admission: Admission, method: str) -> bool | None:
-    return RULES[method](Counts(course), admission)

@@ -12,7 +12,6 @@ from click.testing import CliRunner
 from cds_service import config
 from cds_service.assess import Assessor
 from cds_service.batch.run import Batch
-from cds_service.chart.course import Course
 from cds_service.cli import main
 from cds_service.features import screening
 from cds_service.fhir.dates import NEVER
@@ -175,7 +174,7 @@ def test_only_fitting_needs_the_train_extra(cohort, method, code, tmp_path):
 
 
 def _admissions_and_days(site, records):
-    course = Course(records, site.terms, site.calendar.zone, site.config.inpatient_classes)
+    course = site.course(records)
     mornings = {
         at for a in course.admissions for at in screening.mornings(a, site.calendar.zone, NEVER)
     }
