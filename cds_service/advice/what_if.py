@@ -34,7 +34,7 @@ class WhatIfs:
             return
         situation = verdict.situation
         lead, *others = situation.predictions
-        inputs = {name: situation.moment.model_input(name) for name in lead.result.contributions}
+        inputs = {v.name: situation.moment.model_input(v.name) for v in lead.model.inputs}
         for question, times, label, caution in self._rows:
             given = inputs.get(question.input)
             # What has been done can no longer be otherwise.

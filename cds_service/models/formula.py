@@ -80,4 +80,5 @@ def logistic(log_odds: Array) -> Array:
 def logit(probabilities: Array) -> Array:
     """A forest can be certain, which has no log odds."""
     held = probabilities.clip(1e-7, 1 - 1e-7)
-    return np.log(held / (1 - held))
+    log_odds: Array = np.log(held / (1 - held))
+    return log_odds

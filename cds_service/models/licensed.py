@@ -18,6 +18,7 @@ _RECIPE = "preop-logistic"
 _INTERCEPT = "intercept"
 _NEEDED = "input", "weight"
 _OPTIONAL = "weight_with_crp", "transform", "mean", "sd", "default"
+_NOTE = "note"
 _MOST_ROWS = 100
 # A smaller value has no log worth having. What can really be 0 takes log1p.
 _LEAST = {"age_years": 1, "bmi": 8, "asa_class": 1, "surgical_risk": 1, "crp": 0.01}
@@ -44,12 +45,14 @@ def licensed_model(name: str, path: Path) -> Model:
 
 def _rows(path: Path) -> list[Row]:
     known = *_NEEDED, *_OPTIONAL
-    for heading in headings(path, _NEEDED):
-        # A misspelt column would silently leave its numbers out.
-        if heading and heading not in known and (hint := suggestion(heading[:80], known)):
-            raise ValueError(f"unknown column {heading[:80]!r}{hint}")
+    others = [heading for heading in headings(path, _NEEDED) if heading not in (*known, _NOTE, "")]
     rows = []
-    for row in checked_rows(path, _NEEDED, _OPTIONAL):
+    for row in checked_rows(path, _NEEDED, (*_OPTIONAL, *others)):
+        for other in others:
+            # A misnamed column would silently leave its numbers out.
+            if (hint := suggestion(other[:80], known)) or row[other].lstrip("-−")[:1].isdigit():
+                advice = hint or f"; the columns are {', '.join(known)} and {_NOTE}"
+                raise ValueError(f"unknown column {other[:80]!r}{advice}")
         row.cells["input"] = row.one_of("input", (_INTERCEPT, *RECIPES[_RECIPE].inputs))
         if not (row["weight"] or row["weight_with_crp"]):
             raise row.error("the weight is empty")

@@ -272,6 +272,7 @@ def test_licensed_weights_as_a_spreadsheet_saves_them(load, assess, write, site,
         ("log1p", "log", "can be 0"),
         ("crp,,", "crp,0.3,", "for an unknown CRP"),
         ("transform", "transfrom", "did you mean 'transform'"),
+        (",sd", ",spread", "unknown column 'spread'"),
         ("input,", "name,", "no header row"),
     ],
 )

@@ -6,19 +6,22 @@ from collections import Counter
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from cds_service import config
 from cds_service.cli import main
 from cds_service.features.inputs import Input
 from cds_service.hooks.service import Service
+from cds_service.models import build
 from cds_service.models.catalogue import installed_models
 from cds_service.models.result import BANDS, band_of
-from cds_service.models.spec import Attributes, Source
+from cds_service.models.spec import Attributes, Linear, Source, Term, Variable
+from cds_service.terminology.actions import action_inputs
 from cds_service.web.site import create_app
 from tests.models.test_cohort import TABLE_2, cohort, published  # noqa: F401
 from tests.support.axe import violations
-from tests.support.models import daily_model, install, step_knee
+from tests.support.models import daily_model, install, licensed_model, provenance, step_knee
 from tests.web.harness import HOSTILE, stub
 
 BARE = {
@@ -59,11 +62,22 @@ FILES = [
 ]
 
 
+def actions_model():
+    name = next(iter(action_inputs()))
+    scorer, fit = Linear(-1, (Term(name, 0.5),)), provenance(label_method="icd")
+    return build.site_model("actions", [Variable(name, 0)], scorer, fit, threshold=0.2)
+
+
+def licensed_with_crp(folder):
+    return replace(licensed_model(folder), private_weights=False)
+
+
 @pytest.fixture(scope="module")
 def config_file(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     for number, model in enumerate(FILES):
         (folder / f"{number}.json").write_text(json.dumps(model))
+    install(folder, actions_model(), licensed_with_crp(folder))
     install(folder, daily_model(), step_knee(label_method="icd", patients_with_outcome=40))
     (folder / "cds.toml").write_text('models_dir = "."')
     return folder / "cds.toml"
@@ -178,6 +192,20 @@ def test_a_page_says_that_a_model_is_unfit_or_only_ranks(page, models):
     assert "outcome: 40, where 100 are needed" in unfit and "only ranks" in ranks
     expect(page.locator(".glance")).not_to_contain_text("%")
     expect(page.locator(".provenance")).to_contain_text("From ICD codes")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("actions", ["never shown to a clinician", "at a score above 0.2"]),
+        ("preop-logistic", ["Formula with CRP", "log(medication_count +1)", "square(bmi)"]),
+        ("knee", ["Unfit for patient care", "splits in its 2 trees", "From ICD codes"]),
+    ],
+)
+def test_the_page_and_the_command_agree(page, models, config_file, name, words):
+    shown = CliRunner().invoke(main, ["models", "show", name, "--config", config_file]).stdout
+    for text in (page.request.get(f"{models}/{name}").text(), " ".join(shown.split())):
+        assert [it for it in words if it not in text] == []
 
 
 def test_an_unknown_model_is_named_as_such(page, models):

@@ -16,6 +16,7 @@ from cds_service.advice.what_if import Outcome
 from cds_service.features.registry import FEATURES
 from cds_service.models import population
 from cds_service.models.result import BAND_EDGES, BANDS, DECISION, UNDETERMINED, Ranking
+from cds_service.models.spec import Model
 from cds_service.sources.smart import allows
 from cds_service.web.app.rows import Row, row_of
 from cds_service.web.app.sheet import Sheet
@@ -121,9 +122,14 @@ class Screen:
         return self.lead.result if self.lead and isinstance(self.lead.result, Ranking) else None
 
     @property
+    def model(self) -> Model | None:
+        """The leading one, if its result is shown."""
+        return self.lead.model if self.lead and (self.verdict.result or self.ranking) else None
+
+    @property
     def others(self) -> list[str]:
         """What the models that do not lead say, where the card shows the lead's result."""
-        return other_results(self.situation) if self.verdict.result or self.ranking else []
+        return other_results(self.situation) if self.model else []
 
     @cached_property
     def status(self) -> str:
@@ -169,9 +175,7 @@ class Screen:
         if verdict.result and verdict.result.divided:
             found.append("One unknown input weighs so much that no single figure can be given.")
         found += thresholds_passed(self.situation) if verdict.result else []
-        return found + (
-            self.lead.cautions if self.lead and (verdict.result or self.ranking) else []
-        )
+        return found + (self.lead.cautions if self.lead and self.model else [])
 
     @property
     def bars(self) -> list[Bar]:
@@ -264,7 +268,7 @@ class Screen:
 
         answered = [row for row in rows if row.answer and row.value and not row.warning]
         unknown = [row for row in self.groups[0][1] if self.lead and not row.value]
-        model = self.lead.model if self.lead and verdict.result else None
+        model = self.model
         lines = [
             f"{verdict.headline}.",
             *self.warnings,

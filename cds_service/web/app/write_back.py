@@ -101,7 +101,7 @@ class WriteBack:
         if verdict.card and not verdict.is_delirious:
             span = None if verdict.may_be_higher else verdict.span
             prediction = written.prediction(verdict.headline, verdict.band, verdict.in_100, span)
-        model = screen.lead.model if screen.lead and verdict.result else None
+        model = screen.model
         method = f"{model.name} {model.version}" if model else "Risk factors from guidelines"
         resource = written.risk_assessment(
             access.key.patient, access.user, method, prediction, basis, screen.note
