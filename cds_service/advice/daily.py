@@ -7,13 +7,18 @@ from msgspec import Struct
 from cds_service.advice.cards import Card, card
 from cds_service.advice.risk import EXTENSION
 from cds_service.advice.situation import Situation
-from cds_service.advice.text import line, listed, percent, place, quoted
+from cds_service.advice.text import line, percent, place
+from cds_service.models.result import BANDS, Daily, band_of
+
+_MOST_DRIVERS = 3
+# A lower rank is not spelt out: the labels behind it miss most delirium.
+_LOWEST_RANK_SHOWN = 0.5
 
 
 class DailyRisk(Struct, omit_defaults=True, gc=False):
     """What may be shown of the daily model's result."""
 
-    # None for a model that only ranks, and where its inputs could not be read whole.
+    # None for a model that only ranks.
     probability: float | None = None
     # Among the days that the model was fitted on, from 0 to 1.
     rank: float | None = None
@@ -21,6 +26,17 @@ class DailyRisk(Struct, omit_defaults=True, gc=False):
     # The site's threshold and the entry of `models`, only if the risk is above the former.
     above: float | None = None
     result: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, daily: Daily) -> "DailyRisk":
+        drivers = tuple(driver.label for driver in daily.drivers[:_MOST_DRIVERS])
+        if daily.probability is None:
+            rank = daily.rank if (daily.rank or 0) >= _LOWEST_RANK_SHOWN else None
+            return cls(rank=rank, drivers=drivers)
+        if not daily.above_threshold:
+            return cls(daily.probability, drivers=drivers)
+        result = {k: value for k, value in daily.to_json().items() if value not in (None, [], {})}
+        return cls(daily.probability, None, drivers, daily.threshold, result)
 
     @property
     def words(self) -> str:
@@ -38,9 +54,9 @@ def daily_card(situation: Situation, risk: DailyRisk, at: float) -> Card | None:
     shown = card(
         "deliriumDaily",
         "info",
-        [*(f"{lead}: {listed(risk.drivers[:n])}" for n in (2, 1) if risk.drivers), lead],
+        [*(f"{lead}. {driver}" for driver in risk.drivers[:1]), lead],
         [
-            line("What raises it", map(quoted, risk.drivers)),
+            line("What raises it", risk.drivers),
             line("Risk factors", situation.factors.leading_to("at_risk", "high_bundle")),
             line("Drugs to review", situation.risky_drugs),
             "Screen for delirium today, and check that preventive care is in place.",
@@ -51,6 +67,12 @@ def daily_card(situation: Situation, risk: DailyRisk, at: float) -> Card | None:
     )
     shown.extension = {EXTENSION: risk.result}
     return shown
+
+
+def bands_reached(shown: Card) -> list[str]:
+    """Further points of the card, so that a higher band ends its quiet."""
+    band = band_of(shown.extension[EXTENSION]["probability"])
+    return [f"{shown.topic}|{name}" for name in BANDS[: BANDS.index(band) + 1]]
 
 
 def _still_holds(situation: Situation, at: float) -> bool:

@@ -1,5 +1,7 @@
 """Who comes first, and why."""
 
+import math
+
 from msgspec.structs import replace
 
 from cds_service.advice.daily import DailyRisk
@@ -12,13 +14,11 @@ from cds_service.store.census import Entry
 
 _BANDS = {
     "medium": "",
-    UNDETERMINED: "risk not settled",
+    UNDETERMINED: "risk may be high",
     "high": "high risk",
     "very-high": "very high risk",
 }
 _SHOWN = "at_risk", "card_for_operation", "high_bundle"
-# A lower rank is not spelt out: the labels behind it miss most delirium.
-_LOWEST_RANK_SHOWN = 0.5
 
 
 def ranked(entry: Entry, situation: Situation, daily: Daily | str | None) -> Entry:
@@ -35,18 +35,22 @@ def ranked(entry: Entry, situation: Situation, daily: Daily | str | None) -> Ent
         reasons=tuple(_reasons(entry, situation)),
         drugs=tuple(dict.fromkeys(situation.risky_drugs)),
         unread=tuple(unread),
-        daily=result and _risk(result),
+        daily=result and DailyRisk.of(result),
     )
     entry.group = _group(entry, situation, result)
     # Whom the model could not score comes before those whom it could.
-    entry.score = result.order if result else 1 + _by_rules(entry, situation)
+    entry.score = (
+        0.5 + math.atan(result.order) / math.pi if result else 1 + _by_rules(entry, situation)
+    )
     return entry
 
 
 def _group(entry: Entry, situation: Situation, daily: Daily | None) -> str:
     if entry.screen == "positive" or situation.moment["delirium_now"].value:
         return "delirium"
-    if daily.above_threshold if daily else bundle_bands(situation) & {"high", "very-high"}:
+    # A model that only ranks gives no band.
+    is_above = daily and daily.probability is not None and daily.above_threshold
+    if is_above if daily else bundle_bands(situation) & {"high", "very-high"}:
         return "high"
     if entry.unread:
         return "unread"
@@ -96,14 +100,3 @@ def _reasons(entry: Entry, situation: Situation) -> list[str]:
     if not moment.chart.gaps and moment.unread(Condition):
         found.append("no diagnosis or home drug is on record")
     return found
-
-
-def _risk(daily: Daily) -> DailyRisk:
-    drivers = tuple(driver.label for driver in daily.drivers[:3])
-    if daily.probability is None:
-        rank = daily.rank if (daily.rank or 0) >= _LOWEST_RANK_SHOWN else None
-        return DailyRisk(rank=rank, drivers=drivers)
-    if not daily.above_threshold:
-        return DailyRisk(daily.probability, drivers=drivers)
-    result = {key: value for key, value in daily.to_json().items() if value not in (None, [], {})}
-    return DailyRisk(daily.probability, None, drivers, daily.threshold, result)

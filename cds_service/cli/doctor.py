@@ -2,10 +2,10 @@
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import click
 import msgspec
@@ -14,8 +14,10 @@ from sqlalchemy import Engine
 from cds_service import config
 from cds_service.advice.interview import Interview
 from cds_service.assess import Assessor
+from cds_service.cli.census_checks import census_findings
+from cds_service.cli.findings import Finding
 from cds_service.cli.report import printable
-from cds_service.config import App, Client, Config
+from cds_service.config import Client, Config
 from cds_service.errors import BadInput
 from cds_service.features.registry import FEATURES
 from cds_service.fhir.parts import NOT_JSON
@@ -31,18 +33,14 @@ from cds_service.store.migrate import trial
 from cds_service.store.schema import REVISION
 from cds_service.versions import versions_of
 from cds_service.web.app.launch import Launcher
+from cds_service.web.signin import R, SignIn
+from cds_service.web.worklist.access import Door
 
 _SERVER_SECONDS = 15
 _LOW_SPACE = 2**30
 _SANDBOX = "https://sandbox.cds-hooks.org"
 _CHECK_BASE = "list the base of the FHIR API, exactly as the EHR sends it in `fhirServer`"
 _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
-
-
-class Finding(NamedTuple):
-    level: Literal["ok", "warn", "FAIL"]
-    text: str
-    fix: str = ""
 
 
 class _Supported(msgspec.Struct):
@@ -106,7 +104,10 @@ def _tables(settings: Config) -> Iterator[Finding]:
     versions = versions_of(assessor)
     yield Finding("ok", f"release {versions['release']}, tables {versions['tables']}")
     for name in settings.models:
-        if version := versions["models"].get(name):
+        if (model := assessor.models.get(name)) and model.unfit:
+            text = f"model {name} is unfit for patient care: {'; '.join(model.unfit)}"
+            yield Finding("FAIL", text, "take it out of `models`: serve and census refuse it")
+        elif version := versions["models"].get(name):
             yield Finding("ok", f"model {name} {version}")
         else:
             fix = "put its file in models_dir, or take it out of `models`"
@@ -167,26 +168,39 @@ def _client(client: Client, settings: Config) -> Iterator[Finding]:
     for base in client.fhir_servers:
         yield from _fhir_server(base.rstrip("/"), settings.deadline_seconds)
     if client.app:
-        yield from _app(client, client.app, settings)
+        yield from _pages(
+            Launcher, client.app, launch_url(settings, client), client.fhir_servers, settings
+        )
+        yield from _retention(settings)
+    if worklist := client.worklist:
+        url = Door.launch_url(settings, client, worklist)
+        yield from _pages(Door, worklist, url, [client.census_server or ""], settings)
+    yield from census_findings(client, settings)
 
 
-def _app(client: Client, app: App, settings: Config) -> Iterator[Finding]:
-    yield Finding("ok", f"the app's launch URL is {launch_url(settings, client)}")
-    yield Finding("ok", f"the app's redirect URI is {Launcher.redirect_uri(settings)}")
+def _pages(
+    kind: type[SignIn[R]], registered: R, url: str, servers: Iterable[str], settings: Config
+) -> Iterator[Finding]:
+    name = kind.name
+    yield Finding("ok", f"the {name}'s launch URL is {url}")
+    yield Finding("ok", f"the {name}'s redirect URI is {kind.redirect_uri(settings)}")
     try:
-        app.secret()
+        registered.secret()
     except BadInput as error:
         yield Finding("FAIL", str(error), "set it, or take secret_env out for a public client")
-    for base in client.fhir_servers:
+    for base in servers:
         deadline = time.monotonic() + _SERVER_SECONDS
         try:
             found = AuthServer(base.rstrip("/"), settings.plain_http_hosts, deadline).discover()
         except Unreadable as error:
-            fix = "have SMART App Launch switched on there, or take [clients.app] out"
-            yield Finding("FAIL", f"the app cannot sign in at {base}: {error}", fix)
+            fix = f"have SMART App Launch switched on there, or take [clients.{name}] out"
+            yield Finding("FAIL", f"the {name} cannot sign in at {base}: {error}", fix)
         else:
-            scope = Launcher.scope(app, found, launched=True)
-            yield Finding("ok", f"the app asks {found.authorization_endpoint} for: {scope}")
+            scope = kind.scope(registered, found, launched=True)
+            yield Finding("ok", f"the {name} asks {found.authorization_endpoint} for: {scope}")
+
+
+def _retention(settings: Config) -> Iterator[Finding]:
     longest = max(settings.windows.get(name, feature.window) for name, feature in FEATURES.items())
     if settings.retention_days < longest:
         text = (

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import click
 
 from cds_service.advice.cards import Card
+from cds_service.advice.daily import DailyRisk
 from cds_service.assess import Assessment
 from cds_service.features.inputs import Input
 
@@ -38,6 +39,12 @@ def report(assessment: Assessment) -> str:
     if operation := moment.operation:
         name = operation.kind.name if operation.kind else "of unrecognised kind"
         lines.append(wrapped(f"Operation: {name} ({operation.records[0].source})"))
+    if daily := assessment.daily:
+        figure = (
+            DailyRisk.of(daily).words or "it only ranks, and this patient is not in the upper half"
+        )
+        lines.append(wrapped(f"Daily model: {figure}"))
+        lines += [wrapped(f"Raised by: {driver.label}", "    ") for driver in daily.drivers]
     lines += [
         wrapped(f"{name} was not applied: {why}") for name, why in assessment.not_applied.items()
     ]

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from cds_service.advice.cards import Card
+from cds_service.advice.daily import bands_reached
 from cds_service.advice.interview import Interview
 from cds_service.advice.quieting import is_quiet, points_of
 from cds_service.assess import Assessment, Assessor
@@ -90,16 +91,10 @@ class Service:
         assessment = assess_answered(self.assessor, records, answers or (), signing)
         for part in assessment.moment.chart.gaps:
             self.metrics.unread.labels(part).inc()
-        daily = (
-            self.daily.model
-            and not signing
-            and self.daily.card(caller.client, key, assessment.situation)
-        )
-        if daily:
-            # The card that only says what could not be read gives way to one that says so too.
-            assessment.cards[:] = [c for c in assessment.cards if c.topic != "deliriumUnassessed"]
-            assessment.cards.append(daily[0])
+        daily = self.daily.model and not signing and self._add_daily(caller, key, assessment)
         points = points_of(assessment.cards, assessment.situation)
+        if daily:
+            points[daily[0].topic] += bands_reached(daily[0])
         shown = self._not_quieted(assessment.cards, points, key, call.user_id)
         audit_id = new_id()
         for number, card in enumerate(shown, 1):
@@ -113,6 +108,15 @@ class Service:
                 self.keeper.add_drafts(app_key, call.user_id, audit_id, drafts)
         findings = assessment.findings() | {"census": daily[1]} if daily else assessment.findings()
         return self._audited(audit_id, assessment, findings, shown, points, key, call)
+
+    def _add_daily(
+        self, caller: Caller, key: PatientKey, assessment: Assessment
+    ) -> tuple[Card, str] | None:
+        if found := self.daily.card(caller.client, key, assessment.situation):
+            # The card that only says what could not be read gives way to one that says so too.
+            others = [card for card in assessment.cards if card.topic != "deliriumUnassessed"]
+            assessment.cards[:] = [*others, found[0]]
+        return found
 
     def _gather(self, caller: Caller, call: Call, base: str | None, deadline: float) -> Records:
         given = call.patient_id, self.assessor.queries, call.prefetch, call.draft_orders

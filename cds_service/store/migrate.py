@@ -27,6 +27,15 @@ def current(store: str) -> Engine:
     return engine
 
 
+def is_current(store: str) -> bool:
+    """Whether it is in this release's format. Nothing is created or changed."""
+    engine = engine_of(store, patience=5)
+    if (path := file_of(engine)) and not path.is_file():
+        return False
+    with transaction(engine, writing=False) as connection:
+        return revision_of(connection) == REVISION
+
+
 def trial(engine: Engine) -> str:
     """Writes and takes it back. Returns the store's format."""
     with transaction(engine, writing=True) as connection:

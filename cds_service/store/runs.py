@@ -37,7 +37,11 @@ IS_WHOLE = runs.c.state == bindparam("whole")
 NEWEST_FIRST = runs.c.at.desc(), runs.c.began.desc()
 _RUNS = select(*runs.c[Run._fields]).where(*OF_OWNER)
 _LIST = _RUNS.where(IS_WHOLE).order_by(*NEWEST_FIRST).suffix_with("LIMIT 1")
-_ATTEMPT = _RUNS.order_by(runs.c.began.desc()).suffix_with("LIMIT 1")
+_ATTEMPT = (
+    _RUNS.where(runs.c.at >= bindparam("since"))
+    .order_by(runs.c.began.desc())
+    .suffix_with("LIMIT 1")
+)
 _TODAY = (
     select(*runs.c["id", "at", "model"])
     .where(*OF_OWNER, IS_WHOLE, runs.c.at >= bindparam("since"))
@@ -73,7 +77,9 @@ def standing_of(
     database: Database, owner: Owner, calendar: Calendar, due_minutes: float, now: float
 ) -> Standing:
     whole = newest_list(database, owner)
-    last = next(map(run_of, database.read(_ATTEMPT, **owner._asdict())), None)
+    # What became of a run for an earlier day says nothing of this list.
+    since = last_morning(whole.at, calendar) if whole else 0
+    last = next(map(run_of, database.read(_ATTEMPT, **owner._asdict(), since=since)), None)
     due = last_morning(now - due_minutes * MINUTE, calendar)
     return Standing(
         whole,

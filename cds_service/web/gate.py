@@ -75,7 +75,7 @@ def add_sign_in(pages: Blueprint, sign_in: SignIn[Any], most: int, standalone: b
             raise Problem(403, title, cause + sign_in.again)
         return page()
 
-    @pages.get("/")
+    @pages.get("/", strict_slashes=False)
     def page() -> str:
         return render_template(shell)
 

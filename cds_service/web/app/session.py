@@ -12,7 +12,6 @@ from cds_service.sources.server import Server
 from cds_service.store.schema import PatientKey
 from cds_service.store.sessions import SessionRow
 from cds_service.web.pages import Problem
-from cds_service.web.signin import patience_of as patience_of
 from cds_service.web.signin import server_of
 
 OPEN_AGAIN = "Open the app again from the card in the EHR."

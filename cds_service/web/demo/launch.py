@@ -83,12 +83,18 @@ def _site(ehr: Ehr, port: int, folder: Path) -> WSGIApplication:
     hosts = [f"{name}:{port}".removesuffix(":80") for name in (_HOST, "localhost")]
     stranger = Forbidden(f"The demo answers only at http://{_HOST}:{port}")
     service = service_for(ehr, tuple(f"http://{host}" for host in hosts), folder)
-    service_app = create_site(service)
+    service_app, ward_lock = create_site(service), threading.Lock()
     ehr_app = create_app(ehr, on_reset=lambda: empty_store(service))
 
     def site(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if environ.get("HTTP_HOST", "").removesuffix(":80") not in hosts:
             return stranger(environ, start_response)
+        if ehr.auth and environ["PATH_INFO"] == "/app/worklist/api/view":
+            # Imported and run only now, so that the demo starts no slower for it.
+            from cds_service.web.demo.ward import keep_lists_current
+
+            with ward_lock:
+                keep_lists_current(service, folder)
         is_service = environ["PATH_INFO"][1:].partition("/")[0] in _SERVICE_PATHS
         return (service_app if is_service else ehr_app)(environ, start_response)
 

@@ -1,6 +1,7 @@
 """The mock EHR's authorisation server: https://hl7.org/fhir/smart-app-launch/app-launch.html
 
-It offers the EHR launch only. Nobody logs in: holding a launch stands for the clinician's session.
+Nobody logs in. Holding a launch stands for the clinician's session, and so, for the worklist's
+standalone launch, does reaching the demo at all.
 """
 
 import base64
@@ -44,6 +45,10 @@ class Registration:
     scope_versions: tuple[int, ...] = (1, 2)
     token_seconds: int = 3600
 
+    @property
+    def worklist_uri(self) -> str:
+        return self.redirect_uri.replace("/app/callback", "/app/worklist/callback")
+
 
 class _Launch(NamedTuple):
     patient: str
@@ -56,6 +61,7 @@ class _Code(NamedTuple):
     scopes: tuple[str, ...]
     challenge: str
     nonce: str | None
+    redirect_uri: str
 
 
 class Refusal(Exception):
@@ -73,6 +79,8 @@ class AuthServer:
         self.issuer = f"{url}/oauth"
         self.app = app
         self.grants = Grants()
+        # Whom a standalone launch signs in.
+        self.user = USER
         self._launches: Tickets[_Launch] = Tickets()
         self._codes: Tickets[_Code] = Tickets()
 
@@ -99,6 +107,7 @@ class AuthServer:
             "code_challenge_methods_supported": ["S256"],
             "capabilities": [
                 "launch-ehr",
+                "launch-standalone",
                 "authorize-post",
                 "client-confidential-symmetric" if confidential else "client-public",
                 "context-ehr-patient",
@@ -117,14 +126,14 @@ class AuthServer:
         """Where the browser goes next. It is never sent to an address that is not registered."""
         if asked.get("client_id") != self.app.client_id:
             raise Refusal("invalid_request", "No app has this client_id.")
-        if asked.get("redirect_uri") != self.app.redirect_uri:
+        if asked.get("redirect_uri") not in (self.app.redirect_uri, self.app.worklist_uri):
             raise Refusal("invalid_request", "This redirect_uri is not the app's.")
         try:
             answer = {"code": self._codes.issue(self._approved(asked), _CODE_SECONDS)}
         except Refusal as refusal:
             answer = refusal.body
         state = {"state": asked["state"]} if asked.get("state") else {}
-        return f"{self.app.redirect_uri}?{urlencode(answer | state)}"
+        return f"{asked['redirect_uri']}?{urlencode(answer | state)}"
 
     def token(self, form: Mapping[str, str], authorization: Authorization | None) -> Json:
         if not self._is_the_app(form, authorization):
@@ -133,7 +142,7 @@ class AuthServer:
             raise Refusal("unsupported_grant_type", "grant_type must be authorization_code.")
         if (code := self._codes.spend(form.get("code", ""))) is None:
             raise Refusal("invalid_grant", "The code is unknown, used or expired.")
-        if form.get("redirect_uri") != self.app.redirect_uri:
+        if form.get("redirect_uri") != code.redirect_uri:
             raise Refusal("invalid_grant", "redirect_uri differs from the one authorised.")
         verifier = form.get("code_verifier", "")
         if not _VERIFIER.fullmatch(verifier) or _s256(verifier) != code.challenge:
@@ -143,6 +152,8 @@ class AuthServer:
             answer["id_token"] = self._id_token(code)
         if code.launch.app_context:
             answer["appContext"] = code.launch.app_context
+        if not code.launch.patient:
+            del answer["patient"]
         return answer | {"need_patient_banner": True}
 
     def _approved(self, asked: Mapping[str, str]) -> _Code:
@@ -156,11 +167,17 @@ class AuthServer:
             raise Refusal("invalid_request", "aud is not this EHR's FHIR base.")
         if asked.get("code_challenge_method") != "S256" or not _CHALLENGE.fullmatch(challenge):
             raise Refusal("invalid_request", "PKCE with S256 is required.")
+        launch = self._launch_of(asked, granted)
+        return _Code(launch, granted, challenge, asked.get("nonce"), asked["redirect_uri"])
+
+    def _launch_of(self, asked: Mapping[str, str], granted: tuple[str, ...]) -> _Launch:
+        if "launch" not in asked and asked["redirect_uri"] == self.app.worklist_uri:
+            return _Launch("", self.user, None)
         if "launch" not in granted:
             raise Refusal("invalid_scope", "The scope launch is required.")
         if (launch := self._launches.spend(asked.get("launch", ""))) is None:
             raise Refusal("invalid_request", "The launch is unknown, used or expired.")
-        return _Code(launch, granted, challenge, asked.get("nonce"))
+        return launch
 
     def _is_the_app(self, form: Mapping[str, str], authorization: Authorization | None) -> bool:
         if self.app.secret is None:

@@ -2,10 +2,11 @@
 
 import time
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 import msgspec
 
-from cds_service.config import Client, Worklist
+from cds_service.config import Client, Config, Worklist
 from cds_service.hooks import logs
 from cds_service.hooks.service import Service
 from cds_service.sources.smart import Endpoints
@@ -30,6 +31,15 @@ class Door(SignIn[Worklist]):
     def registered(self, client: Client) -> tuple[Worklist, tuple[str, ...]] | None:
         servers = tuple(s for s in client.fhir_servers if s.rstrip("/") == client.census_server)
         return (client.worklist, servers) if client.worklist else None
+
+    @classmethod
+    def launch_url(cls, config: Config, client: Client, settings: Worklist) -> str:
+        """Where there are several, it says which."""
+        url = f"{(config.public_url or '').rstrip('/')}{cls.home}/launch"
+        others = [c.worklist.client_id for c in config.clients if c.worklist and c is not client]
+        named = {"client": settings.client_id} if others else {}
+        named |= {"iss": client.census_server or ""} if settings.client_id in others else {}
+        return f"{url}?{urlencode(named)}" if named else url
 
     @staticmethod
     def scope(settings: Worklist, endpoints: Endpoints, launched: bool) -> str:

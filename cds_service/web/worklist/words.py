@@ -76,7 +76,7 @@ class Words:
     def mark(self, past: Past) -> str:
         entry = past.entry
         if entry is None:
-            return ""
+            return "·"
         if entry.group != "delirium" and entry.daily and entry.daily.probability is not None:
             return percent(entry.daily.probability).removesuffix("%")
         return MARKS[entry.group]

@@ -250,6 +250,7 @@ if (setup.error) {
   $("finish").onclick = finishSigning;
   $("cancel").onclick = () => endSigning("cancelled.");
   $("show-raw").onclick = showRaw;
+  $("worklist").hidden = Boolean(setup.server);
   $("reset").onclick = reset;
   window.onhashchange = () => {
     $("app").close();
