@@ -49,3 +49,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: One hook call in twenty takes over 2 seconds. The EHR may stop waiting.
+
+      - alert: DeliriumCdsCensusMissing
+        expr: max by (client) (delirium_cds_census_missing) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.client }} has no census today. Its worklist shows an old list."
+
+      - alert: DeliriumCdsCensusFailed
+        expr: max by (client) (delirium_cds_census_failed) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The last census of {{ $labels.client }} failed. doctor says why."
+
+      - alert: DeliriumCdsCensusDamaged
+        expr: max by (client) (delirium_cds_census_damage) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The census of {{ $labels.client }} could not use all its data. Run doctor."

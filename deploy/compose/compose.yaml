@@ -29,7 +29,7 @@ services:
     networks: [front]
     depends_on: [cds]
 
-  cds:
+  cds: &cds
     <<: *confined
     build: {context: ../.., dockerfile: deploy/Dockerfile}
     # libpq ignores a password file that others can read, and Compose cannot change its owner.
@@ -42,6 +42,18 @@ services:
     networks: [front, back]
     depends_on:
       db: {condition: service_healthy}
+
+  # Not started by `up`: docker compose run --rm census
+  census:
+    <<: *cds
+    profiles: [census]
+    restart: "no"
+    # --quiet keeps patients out of the log.
+    command: [census, --config=config.toml, --quiet]
+    environment: {TMPDIR: /var/lib/delirium-cds}
+    # The second is on disk, and goes with the container.
+    volumes: ["./config:/etc/delirium-cds:ro", /var/lib/delirium-cds]
+    healthcheck: {disable: true}
 
   db:
     <<: *confined

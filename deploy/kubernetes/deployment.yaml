@@ -7,7 +7,11 @@ spec:
   replicas: 1
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels: {app.kubernetes.io/component: service}
   template:
+    metadata:
+      labels: {app.kubernetes.io/component: service}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

@@ -10,6 +10,7 @@ resources:
   - service.yaml
   - ingress.yaml
   - network-policy.yaml
+  - census.yaml
 # Its name ends in a hash of the files, so a change to one rolls the pod.
 configMapGenerator:
   - name: delirium-cds

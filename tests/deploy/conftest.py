@@ -23,7 +23,9 @@ def image(tmp_path_factory):
 @pytest.fixture(scope="session")
 def compose():
     command = tool("docker-compose"), "--file", DEPLOY / "compose/compose.yaml"
-    return json.loads(run(*command, "config", "--format=json").replace("$$", "$"))
+    return json.loads(
+        run(*command, "--profile=census", "config", "--format=json").replace("$$", "$")
+    )
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,23 @@
 """A shipped configuration, filled in for a fictional EHR on loopback."""
 
 import re
+from datetime import UTC, datetime
 
 import requests
 
 from cds_service import config
+from cds_service.web.demo import ward
+from tests.census.hospital import ndjson
 from tests.servers.processes import free_port
 from tests.servers.service import checked, topics
 from tests.servers.uploads import fixture_chart
 from tests.support.ehr import PUBLIC_URL, Signer, hook_request
 
 HOOK = "/cds-services/delirium-patient-view"
+
+
+def is_kept_quietly(output):
+    return "Kept for" in output and "overdue" in output and "mabel" not in output.lower()
 
 
 class Site:
@@ -30,6 +37,13 @@ class Site:
         (folder / "config").mkdir()
         (folder / "config/config.toml").write_text(text)
         (folder / "config/keys.json").write_text(self.signer.jwks)
+
+    def add_census(self):
+        """Its source is the fixtures, as a file beside the configuration."""
+        folder = self.mounts["/etc/delirium-cds"]
+        (folder / "export.ndjson").write_text(ndjson(ward.resources(datetime.now(UTC))))
+        with (folder / "config.toml").open("a") as file:
+            file.write('\n[clients.census]\npaths = ["export.ndjson"]\n')
 
     def post(self, url, padding=0, **options):
         body = hook_request(*fixture_chart("ben-sample"), padding="x" * padding)

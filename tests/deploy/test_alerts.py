@@ -10,9 +10,11 @@ RULES = DEPLOY / "alerts.yaml"
 UP = 'up{job="delirium-cds"}'
 CALLS = 'delirium_cds_requests_total{route="patient-view",status="%d"}'
 SECONDS = 'delirium_cds_request_seconds_bucket{le="%s",route="patient-view"}'
+CENSUS = 'delirium_cds_census_%s{client="a"}'
 STILL, ONE, RISING = "0x120", "1x120", "0+10x120"
 WELL = {UP: ONE, "delirium_cds_store_up": ONE, CALLS % 200: RISING}
 WELL |= {SECONDS % bound: RISING for bound in ("2.0", "4.0", "+Inf")}
+WELL |= {CENSUS % name: STILL for name in ("missing", "failed", "damage")}
 
 
 @pytest.mark.parametrize(
@@ -27,11 +29,17 @@ WELL |= {SECONDS % bound: RISING for bound in ("2.0", "4.0", "+Inf")}
         ({'delirium_cds_store_failures_total{lost="audit"}': RISING}, ["StoreFails"]),
         ({'delirium_cds_unread_total{part="Condition"}': RISING}, ["ChartsUnread"]),
         ({SECONDS % "2.0": STILL}, ["Slow"]),
+        ({CENSUS % "missing": ONE}, ["CensusMissing"]),
+        ({CENSUS % "failed": ONE}, ["CensusFailed"]),
+        ({CENSUS % "damage": ONE}, ["CensusDamaged"]),
     ],
 )
 def test_each_fault_raises_its_alert_and_no_other(change, alerts, tmp_path):
     series = WELL | change
-    exported = {line.split()[0] for line in Metrics([]).text().decode().splitlines()}
+    metrics = Metrics([])
+    for gauge in metrics.census.values():
+        gauge.labels("a")
+    exported = {line.split()[0] for line in metrics.text().decode().splitlines()}
     assert series.keys() - exported == {UP}
     firing = {
         "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',

@@ -9,7 +9,7 @@ import pytest
 import requests
 from urllib3 import HTTPSConnectionPool
 
-from tests.deploy.site import Site
+from tests.deploy.site import Site, is_kept_quietly
 from tests.deploy.tools import DEPLOY, confined, run, serving, tool
 from tests.servers.processes import free_port
 
@@ -116,6 +116,18 @@ def test_the_guides_commands_work(cds, database):
     owners = "SELECT DISTINCT rolname, rolsuper FROM pg_tables JOIN pg_roles"
     owners += " ON rolname = tableowner WHERE schemaname = 'public'"
     assert run(*database.psql, "--command", owners) == "delirium|f\n"
+
+
+def test_the_census_runs_with_its_own_volume(compose, image, database, secrets_of, tmp_path):
+    service = compose["services"]["census"]
+    site = Site(tmp_path, DEPLOY / "compose/config/config.toml", database)
+    site.add_census()
+    run("install", "-d", "--owner=10001", tmp_path / "volume")
+    (volume,) = (one["target"] for one in service["volumes"] if one["type"] == "volume")
+    mounts = site.mounts | secrets_of("census") | {f"{volume}:rw": tmp_path / "volume"}
+    entry = *image.container(mounts, service["environment"]), *service["entrypoint"]
+    assert is_kept_quietly(run(*entry, *service["command"]))
+    assert (service["restart"], service["environment"]["TMPDIR"]) == ("no", volume)
 
 
 def test_the_database_does_not_log_a_rejected_row(database):

@@ -9,7 +9,8 @@ import pytest
 import requests
 import yaml
 
-from tests.deploy.site import Site
+from cds_service import config
+from tests.deploy.site import Site, is_kept_quietly
 from tests.deploy.tools import DEPLOY, findings, run, serving, tool
 from tests.servers.processes import free_port, running
 
@@ -23,6 +24,12 @@ def rendered():
 def template(rendered):
     (deployment,) = (m for m in yaml.safe_load_all(rendered) if m["kind"] == "Deployment")
     return deployment["spec"]["template"]
+
+
+@pytest.fixture
+def cron(rendered):
+    (job,) = (m for m in yaml.safe_load_all(rendered) if m["kind"] == "CronJob")
+    return job["spec"]
 
 
 @pytest.fixture
@@ -67,19 +74,23 @@ def kubectl(vault, tmp_path):
         yield call
 
 
-def test_the_api_server_accepts_them_and_the_pod_is_restricted(kubectl, rendered, template):
+def test_the_api_server_accepts_them_and_the_pod_is_restricted(kubectl, rendered, template, cron):
     apply = "apply", "--validate=strict", "--filename=-"
     applied = kubectl(*apply, text=rendered)
     assert applied.returncode == 0, applied.stderr
     misspelt = kubectl(*apply, text=rendered.replace("livenessProbe", "livenesProbe"))
     assert "livenesProbe" in misspelt.stderr
 
-    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": template["spec"]}
+    no_zone = kubectl(*apply, text=rendered.replace("timeZone: America/", "timeZone: Atlantis/"))
+    assert "timeZone" in no_zone.stderr
+
     create = *apply, "--namespace=delirium-cds", "--dry-run=server"
-    admitted = kubectl(*create, text=json.dumps(pod))
-    assert admitted.returncode == 0, admitted.stderr
-    del pod["spec"]["securityContext"]
-    assert "violates PodSecurity" in kubectl(*create, text=json.dumps(pod)).stderr
+    for spec in (template["spec"], cron["jobTemplate"]["spec"]["template"]["spec"]):
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": spec}
+        admitted = kubectl(*create, text=json.dumps(pod))
+        assert admitted.returncode == 0, admitted.stderr
+        del pod["spec"]["securityContext"]
+        assert "violates PodSecurity" in kubectl(*create, text=json.dumps(pod)).stderr
 
 
 def test_trivy_finds_only_the_placeholders(rendered, tmp_path):
@@ -88,18 +99,41 @@ def test_trivy_finds_only_the_placeholders(rendered, tmp_path):
     assert set(findings(tmp_path / "all.yaml", tmp_path / "cache")) <= {"KSV-01010", "KSV-0125"}
 
 
-def test_the_pods_command_answers_its_probes(template, image, database, vault, tmp_path):
+def entry_of(template, site, image, vault):
+    """The pod's container, and the command that runs its image as the pod would."""
     (pod,) = template["spec"]["containers"]
-    site = Site(tmp_path, DEPLOY / "kubernetes/config.toml", database)
     secret = {"password": (vault / "db-password").read_text().strip()}
     env = {
-        entry["name"]: entry.get("value") or secret[entry["valueFrom"]["secretKeyRef"]["key"]]
+        entry["name"]: entry.get("value") or secret[source["key"]]
         for entry in pod["env"]
+        if not (source := entry.get("valueFrom", {}).get("secretKeyRef", {})).get("optional")
     }
     at = {mount["name"]: mount["mountPath"] for mount in pod["volumeMounts"]}
-    mounts = {at["config"]: tmp_path / "config", f"{at['database-ca']}/ca.crt": vault / "tls.crt"}
+    mounts = {at["config"]: site.mounts["/etc/delirium-cds"]}
+    mounts[f"{at['database-ca']}/ca.crt"] = vault / "tls.crt"
     user = str(template["spec"]["securityContext"]["runAsUser"])
-    entry = *image.container(mounts, env, user), *image.listed("ENTRYPOINT")
+    return pod, (*image.container(mounts, env, user), *image.listed("ENTRYPOINT"))
+
+
+def test_the_census_runs_at_five_local_time_and_takes_no_calls(
+    cron, rendered, template, image, database, vault, tmp_path
+):
+    shipped, job = DEPLOY / "kubernetes/config.toml", cron["jobTemplate"]["spec"]["template"]
+    assert (cron["schedule"], cron["timeZone"]) == ("0 5 * * *", config.load(shipped).timezone)
+    assert cron["concurrencyPolicy"] == "Forbid"
+    (service,) = (m for m in yaml.safe_load_all(rendered) if m["kind"] == "Service")
+    selector = service["spec"]["selector"].items()
+    assert selector <= template["metadata"]["labels"].items()
+    assert not selector <= job["metadata"]["labels"].items()
+    site = Site(tmp_path, shipped, database)
+    site.add_census()
+    pod, entry = entry_of(job, site, image, vault)
+    assert is_kept_quietly(run(*entry, *pod["args"]))
+
+
+def test_the_pods_command_answers_its_probes(template, image, database, vault, tmp_path):
+    site = Site(tmp_path, DEPLOY / "kubernetes/config.toml", database)
+    pod, entry = entry_of(template, site, image, vault)
     with serving([*entry, *pod["args"], *site.loopback], site.url, site.log):
         for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
             assert requests.get(site.url + pod[probe]["httpGet"]["path"], timeout=60).ok
