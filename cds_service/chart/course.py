@@ -11,7 +11,7 @@ from cds_service.chart.measured import Measured
 from cds_service.chart.reader import read_chart
 from cds_service.chart.records import Records
 from cds_service.chart.screens import Screens
-from cds_service.chart.series import Points, Series, Times
+from cds_service.chart.series import Series, Times
 from cds_service.fhir.dates import Calendar
 from cds_service.fhir.resources import Encounter
 from cds_service.terminology.terminology import Terminology
@@ -31,7 +31,8 @@ class Course:
         self.calendar = Calendar(zone)
         self.times = Times(self.calendar)
         self._classes = inpatient_classes
-        self._series: dict[tuple[bool, str], Series] = {}
+        self._values: dict[tuple[str, ...], Series] = {}
+        self._doses: dict[tuple[str, ...], Series] = {}
 
     @cached_property
     def chart(self) -> Chart:
@@ -73,15 +74,16 @@ class Course:
         found = self.screens.verdict(start, end)
         return found if found or not self.gap("Observation") else None
 
-    def values_of(self, concept: str) -> Series:
-        if (found := self._series.get((False, concept))) is None:
-            screen = concept == "delirium_screen"
-            points = self.screens.points() if screen else self.measured.points(concept)
-            found = self._series[False, concept] = Series(points)
-        return found
+    def values_of(self, concepts: tuple[str, ...]) -> Series:
+        if concepts not in self._values:
+            numbers = {concept: number for number, concept in enumerate(concepts)}
+            # This one stands for the screens of every tool.
+            screen = numbers.pop("delirium_screen", None)
+            screens = [] if screen is None else [self.screens.points(screen)]
+            self._values[concepts] = Series(len(concepts), self.measured.points(numbers), *screens)
+        return self._values[concepts]
 
-    def doses_of(self, concept: str) -> Series:
-        if (found := self._series.get((True, concept))) is None:
-            points = Points.of(self.administered.points(concept))
-            found = self._series[True, concept] = Series(points)
-        return found
+    def doses_of(self, concepts: tuple[str, ...]) -> Series:
+        if concepts not in self._doses:
+            self._doses[concepts] = Series(len(concepts), self.administered.points(concepts))
+        return self._doses[concepts]

@@ -1,15 +1,18 @@
 """MedicationAdministrations to the doses of each drug."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import groupby
 from operator import attrgetter
 
+import numpy as np
+
 from cds_service.chart.medications import describe
 from cds_service.chart.records import Records, by_key
-from cds_service.chart.series import UNKNOWN, Point, Times
-from cds_service.fhir.datatypes import Reference, each
+from cds_service.chart.series import UNKNOWN, Floats, Times
+from cds_service.fhir.datatypes import Period, Reference, each
 from cds_service.fhir.dates import ALWAYS, NEVER
 from cds_service.fhir.resources import (
     DrugRecord,
@@ -35,62 +38,62 @@ class Administered:
         self._all = records.owned(records.of(MedicationAdministration))
         self._first = NEVER
         self._unread = iter(self._all)
-        self._given: dict[Product, list[tuple[float, float, bytes]]] = {}
 
     def any_before(self, at: float) -> bool:
         """Until a first dose of anything, nothing shows that doses are recorded at all."""
         while self._first >= at and (record := next(self._unread, None)):
-            if record.status not in _VOID and (known := self._placed(record)[0]) > ALWAYS:
+            known, _ = self._times.placed(record.effective_date_time or _end_of(record))
+            if record.status not in _VOID and known > ALWAYS:
                 self._first = min(self._first, known)
         return self._first < at
 
-    def has(self, concept: str) -> bool:
-        return concept in self._by_concept
+    def points(self, concepts: Sequence[str]) -> Floats:
+        """Of those ingredients and classes, numbered in that order."""
+        doses, numbers = self._terms.doses, {name: n for n, name in enumerate(concepts)}
+        points: list[list[float]] = [[], [], [], []]
+        for product, group in self._by_product.items():
+            if not (wanted := numbers.keys() & doses.concepts(product)):
+                continue
+            known, times, sizes = self._given(group)
+            for concept in wanted:
+                amounts = map(partial(doses.amount, concept), sizes)
+                # The dose of a combination does not tell how much of it is this ingredient.
+                mixed = len(product.ingredients) > 1
+                points[0] += [numbers[concept]] * len(sizes)
+                points[1] += known
+                points[2] += times
+                points[3] += [UNKNOWN if a is None or (a and mixed) else a for a in amounts]
+        found = np.array(points, float)
+        return found[:, (found[2] > ALWAYS) & (found[3] != 0)]
 
-    def points(self, concept: str) -> Iterator[Point]:
-        """Of an ingredient or a class."""
-        amount_of = self._terms.doses.amount
-        for product, group in self._by_concept.get(concept, ()):
-            if product not in self._given:
-                self._given[product] = [*self._doses(group)]
-            # The dose of a combination does not tell how much of it is this ingredient.
-            mixed = len(product.ingredients) > 1
-            for known, time, dose in self._given[product]:
-                if (amount := amount_of(concept, dose)) != 0:
-                    yield known, time, UNKNOWN if amount is None or mixed else amount
-
-    def _doses(self, group: Group) -> Iterator[tuple[float, float, bytes]]:
+    def _given(self, group: Group) -> tuple[list[float], list[float], list[bytes]]:
+        """When each dose that is not void was known, when it was given, and its size."""
         is_withheld = self._terms.doses.is_withheld
-        for record in group:
-            given, (known, time) = _dosage(record), self._placed(record)
-            void = record.status in _VOID or record.not_given or record.was_not_given
-            if not (void or time == ALWAYS or is_withheld(bytes(given.method_json))):
-                yield known, time, bytes(given.dose_json)
-
-    def _placed(self, record: MedicationAdministration) -> tuple[float, float]:
-        """An infusion counts once it has ended, since only then is its dose known."""
-        if period := record.effective_period:
-            running = record.status == "in-progress"
-            return self._times.placed(period.end or (None if running else period.start))
-        return self._times.placed(record.effective_date_time)
+        given = [
+            (record, dosage)
+            for record, dosage in zip(group, _dosages(group), strict=True)
+            if not (record.status in _VOID or record.not_given or record.was_not_given)
+            and not is_withheld(bytes(dosage.method_json))
+        ]
+        dates = [record.effective_date_time or _end_of(record) for record, _ in given]
+        known = times = [*map(self._times.__getitem__, dates)]
+        if math.isnan(sum(times)):
+            known, times = map(list, zip(*map(self._times.placed, dates), strict=True))
+        return known, times, [bytes(dosage.dose_json) for _, dosage in given]
 
     @cached_property
-    def _by_concept(self) -> dict[str, list[tuple[Product, Group]]]:
-        by_product: dict[Product, Group] = defaultdict(list)
+    def _by_product(self) -> dict[Product, Group]:
+        found: dict[Product, Group] = defaultdict(list)
         for product, group in self._products():
-            by_product[product] += group
-        found = defaultdict(list)
-        for product, group in by_product.items():
-            for concept in self._terms.doses.concepts(product):
-                found[concept].append((product, group))
-        return dict(found)
+            found[product] += group
+        return found
 
     def _products(self) -> Iterator[tuple[Product, Group]]:
-        alike: dict[object, Group] = defaultdict(list)
-        for record in self._all:
-            alike[_drug_in(record), bytes(_dosage(record).route_json)].append(record)
-        for group in alike.values():
-            route = bytes(_dosage(group[0]).route_json)
+        alike: dict[tuple[object, bytes], Group] = defaultdict(list)
+        routes = map(bytes, map(attrgetter("route_json"), _dosages(self._all)))
+        for record, route in zip(self._all, routes, strict=True):
+            alike[_drug_in(record), route].append(record)
+        for (_, route), group in alike.items():
             if (product := self._product(group[0], route)).ingredients:
                 yield product, group
             else:
@@ -128,6 +131,12 @@ def _drug_in(record: DrugRecord) -> object:
     return record.medication_codeable_concept
 
 
-def _dosage(record: MedicationAdministration) -> Given:
-    dosage = record.dosage or _NO_DOSAGE
-    return dosage[0] if isinstance(dosage, tuple) else dosage
+def _dosages(records: Group) -> list[Given]:
+    dosages = [record.dosage or _NO_DOSAGE for record in records]
+    return [dosage if isinstance(dosage, Given) else dosage[0] for dosage in dosages]
+
+
+def _end_of(record: MedicationAdministration) -> str | None:
+    """An infusion counts once it has ended, since only then is its dose known."""
+    period = record.effective_period or Period()
+    return period.end or (None if record.status == "in-progress" else period.start)

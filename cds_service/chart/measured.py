@@ -1,112 +1,111 @@
 """A chart's Observations as series. A stay has thousands, so the usual kind takes a short way."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 from operator import attrgetter
-from typing import cast
+from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from cds_service.chart.readings import VOID, taken_at
 from cds_service.chart.records import Records
-from cds_service.chart.series import Point, Points, Times
+from cds_service.chart.series import Floats, Point, Times, columns_of
 from cds_service.fhir.dates import ALWAYS
 from cds_service.fhir.resources import Observation
 from cds_service.terminology.observations import MALFORMED, Meaning, Observations
 from cds_service.terminology.values import Part
 
+T = TypeVar("T")
+
 _code_of, _quantity_of = attrgetter("code_json"), attrgetter("quantity_json")
 _taken_of, _issued_of = attrgetter("effective_date_time"), attrgetter("issued")
-_status_of = attrgetter("status")
+
+
+class _Alike(NamedTuple):
+    """Those of one code. Each part is its Observation, or a component of it."""
+
+    meaning: Meaning
+    observations: Sequence[Observation]
+    parts: Sequence[Part]
 
 
 class Measured:
     def __init__(self, records: Records, table: Observations, times: Times) -> None:
-        self._records, self._table, self._times = records, table, times
+        self._table, self._times = table, times
+        self._all = records.owned(records.of(Observation))
+        if not VOID.isdisjoint(map(attrgetter("status"), self._all)):
+            self._all = [one for one in self._all if one.status not in VOID]
 
     @cached_property
     def by_code(self) -> dict[bytes, list[Observation]]:
-        groups = defaultdict(list)
-        observations = self._records.of(Observation)
-        for code, one in zip(map(bytes, map(_code_of, observations)), observations, strict=True):
-            groups[code].append(one)
-        return groups
+        """Without those that are void."""
+        return _by_code(self._all, self._all)
 
     @cached_property
-    def _whole(self) -> dict[str, list[tuple[Meaning, list[Observation]]]]:
+    def _by_concept(self) -> dict[str, list[_Alike]]:
+        panels = filter(attrgetter("component"), self._all)
+        pairs = [(panel, part) for panel in panels for part in panel.component]
         found = defaultdict(list)
         for code, group in self.by_code.items():
             if meaning := self._table.meaning(code):
-                found[meaning.measure.concept].append((meaning, group))
+                found[meaning.measure.concept].append(_Alike(meaning, group, group))
+        for code, both in _by_code([part for _, part in pairs], pairs).items():
+            if meaning := self._table.meaning(code):
+                found[meaning.measure.concept].append(_Alike(meaning, *zip(*both, strict=True)))
         return dict(found)
 
-    @cached_property
-    def _components(self) -> dict[str, list[tuple[Observation, Part, Meaning]]]:
-        found: dict[str, list[tuple[Observation, Part, Meaning]]] = defaultdict(list)
-        for observation in filter(attrgetter("component"), self._records.of(Observation)):
-            for part in observation.component:
-                if meaning := self._table.meaning(bytes(part.code_json)):
-                    found[meaning.measure.concept].append((observation, part, meaning))
-        return dict(found)
-
-    @cached_property
+    @property
     def has_malformed_code(self) -> bool:
-        return any(self.parts(MALFORMED.measure.concept))
+        return MALFORMED.measure.concept in self._by_concept
 
     def parts(self, concept: str) -> Iterator[tuple[Observation, Part, Meaning]]:
-        """The Observations and components of that concept that are not void."""
-        for meaning, group in self._whole.get(concept, ()):
-            yield from ((one, one, meaning) for one in self.usable(group))
-        yield from self._usable_components(concept)
+        for meaning, observations, parts in self._by_concept.get(concept, ()):
+            yield from ((*both, meaning) for both in zip(observations, parts, strict=True))
 
-    def usable(self, group: list[Observation]) -> list[Observation]:
-        group = self._records.owned(group)
-        if VOID.isdisjoint(map(_status_of, group)):
-            return group
-        return [one for one in group if one.status not in VOID]
+    def points(self, numbers: Mapping[str, int]) -> Floats:
+        """Of those concepts: a column at a time for quantities with full dates, else one by one."""
+        present = numbers.keys() & self._by_concept.keys()
+        groups = [group for concept in present for group in self._by_concept[concept]]
+        observations: list[Observation] = []
+        values: list[float] = []
+        for meaning, alike, parts in groups:
+            observations += alike
+            values += map(
+                self._table.quantities(meaning).__getitem__, map(bytes, map(_quantity_of, parts))
+            )
+        sizes = [len(group.parts) for group in groups]
+        concepts = np.repeat([numbers[group.meaning.measure.concept] for group in groups], sizes)
+        points = np.array([concepts, *self._exact_times(observations), values])
+        usual = ~np.isnan(points).any(axis=0)
+        if usual.all():
+            return points
+        starts, found = [0, *accumulate(sizes)], []
+        for place in np.flatnonzero(~usual).tolist():
+            group = bisect_right(starts, place) - 1
+            found += self._point(numbers, groups[group], place - starts[group])
+        return np.concatenate([points[:, usual], columns_of(found)], axis=1)
 
-    def has(self, concept: str) -> bool:
-        return concept in self._whole or concept in self._components
+    def _exact_times(self, observations: list[Observation]) -> tuple[Floats, Floats]:
+        times = self._times.exact(map(_taken_of, observations))
+        if not any(map(_issued_of, observations)):
+            return times, times
+        issued = self._times.exact([one.issued or one.effective_date_time for one in observations])
+        return np.maximum(issued, times), times
 
-    def points(self, concept: str) -> Points:
-        points = Points.of(
-            p for found in self._usable_components(concept) for p in self._point(*found)
-        )
-        for meaning, group in self._whole.get(concept, ()):
-            points.extend(self._points(meaning, self.usable(group)))
-        return points
-
-    def _usable_components(self, concept: str) -> Iterator[tuple[Observation, Part, Meaning]]:
-        owns, found = self._records.owns, self._components.get(concept, ())
-        return (one for one in found if one[0].status not in VOID and owns(one[0]))
-
-    def _points(self, meaning: Meaning, group: list[Observation]) -> Points:
-        """A column at a time for quantities with full dates; any others one by one."""
-        quantities = self._table.quantities(meaning)
-        values = list(map(quantities.__getitem__, map(bytes, map(_quantity_of, group))))
-        others: list[Observation] = []
-        if None in values:
-            others = [one for one, value in zip(group, values, strict=True) if value is None]
-            group = [one for one, value in zip(group, values, strict=True) if value is not None]
-            values = [value for value in values if value is not None]
-        if group and (columns := self._exact_times(group)):
-            points = Points(*columns, cast(list[float], values))
-        else:
-            points, others = Points([], [], []), others + group
-        if others:
-            points.extend(Points.of(p for one in others for p in self._point(one, one, meaning)))
-        return points
-
-    def _exact_times(self, group: list[Observation]) -> tuple[list[float], list[float]] | None:
-        if not (times := self._times.exact(list(map(_taken_of, group)))):
-            return None
-        if not any(map(_issued_of, group)):
-            return times.copy(), times
-        issued = self._times.exact([one.issued or one.effective_date_time for one in group])
-        return (list(map(max, issued, times)), times) if issued else None
-
-    def _point(self, observation: Observation, part: Part, meaning: Meaning) -> list[Point]:
+    def _point(self, numbers: Mapping[str, int], group: _Alike, place: int) -> list[Point]:
+        meaning, observation, part = group.meaning, group.observations[place], group.parts[place]
         known, time = self._times.placed(taken_at(observation), observation.issued)
-        value = self._table.quantities(meaning)[bytes(part.quantity_json)]
-        if value is None:
-            value = self._table.values.read(meaning.measure, part, meaning.usual_unit)
-        return [] if value is None or time == ALWAYS else [(known, time, value)]
+        value = self._table.values.read(meaning.measure, part, meaning.usual_unit)
+        if value is None or time == ALWAYS:
+            return []
+        return [(numbers[meaning.measure.concept], known, time, value)]
+
+
+def _by_code(parts: Iterable[Part], items: Iterable[T]) -> dict[bytes, list[T]]:
+    groups = defaultdict(list)
+    for code, item in zip(map(bytes, map(_code_of, parts)), items, strict=True):
+        groups[code].append(item)
+    return groups

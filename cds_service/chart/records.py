@@ -31,6 +31,8 @@ class Records:
     locations: Mapping[str, Location] = field(default_factory=dict)
     # By the source of each answer that was given in the app.
     seen: Mapping[str, Seen] = field(default_factory=dict)
+    # The source sorted the records by patient itself, so none can be somebody else's.
+    is_sorted: bool = False
 
     def __post_init__(self) -> None:
         # What references to the patient end in. A record with no subject came in their search.
@@ -48,9 +50,8 @@ class Records:
         usual = record.subject is not None and record.subject.reference == self._reference
         return usual or record.owner in self.keys
 
-    def owned(self, records: Iterable[Owned]) -> list[Owned]:
-        usual = self._reference
-        return [r for r in records if (r.subject and r.subject.reference == usual) or self.owns(r)]
+    def owned(self, records: list[Owned]) -> list[Owned]:
+        return records if self.is_sorted else [*filter(self.owns, records)]
 
 
 def by_key(resources: Iterable[R]) -> dict[str, R]:

@@ -13,7 +13,7 @@ from cds_service.chart.readings import (
     screens_from_cam_items,
     taken_at,
 )
-from cds_service.chart.series import Points, Times
+from cds_service.chart.series import Floats, Times, columns_of
 from cds_service.fhir.dates import ALWAYS, Calendar
 from cds_service.fhir.parts import is_malformed
 from cds_service.fhir.resources import read_quantity
@@ -52,8 +52,8 @@ class Screens:
         all_clear = bisect_left(unclear, start) == bisect_left(unclear, end)
         return False if screens and all_clear else None
 
-    def points(self) -> Points:
-        return Points.of((one.known, one.time, float(one.positive)) for one in self.all)
+    def points(self, number: int) -> Floats:
+        return columns_of([(number, one.known, one.time, one.positive) for one in self.all])
 
     def _read(self, measured: Measured, values: Values, times: Times) -> dict[str, list[Reading]]:
         calendar = Calendar(times.calendar.zone)

@@ -1,109 +1,112 @@
-"""The values of one measure or drug over time, to be looked at as of many instants."""
+"""The values of many measures or drugs over time, to be summed up as of any instant."""
 
 import math
-from bisect import bisect_left
-from collections.abc import Iterable
-from operator import itemgetter
-from typing import NamedTuple, cast
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cds_service.fhir.dates import ALWAYS, DAY, DAY_ONLY, HOUR, Calendar, has_time
 
-# When it could be known, when it held, and the value. A dose of unknown size is UNKNOWN.
-Point = tuple[float, float, float]
+Floats = NDArray[np.float64]
+# The number of its measure or drug, when it could be known, when it held, and the value.
+Point = tuple[int, float, float, float]
+# The value of a dose of unknown size. It spoils a sum, and is never the highest.
 UNKNOWN = -math.inf
 
 
 class Times(dict[str | None, float]):
-    """The instant of each date in a chart, which repeats them; ALWAYS for none or a bad one."""
+    """The instant of each date in a chart, which repeats them. NaN unless it has a time."""
 
     def __init__(self, calendar: Calendar) -> None:
         self.calendar = calendar
 
     def __missing__(self, text: str | None) -> float:
-        instant = self[text] = self.calendar.start(text)
+        instant = self.calendar.start(text, math.nan) if text and len(text) > DAY_ONLY else math.nan
+        self[text] = instant
         return instant
 
-    def exact(self, texts: list[str | None]) -> list[float] | None:
-        """None unless each is a valid date with a time, as nearly all are."""
-        if None in texts or min(map(len, cast(list[str], texts))) <= DAY_ONLY:
-            return None
-        instants = list(map(self.__getitem__, texts))
-        return None if ALWAYS in instants else instants
+    def exact(self, texts: Iterable[str | None]) -> Floats:
+        return np.fromiter(map(self.__getitem__, texts), float)
+
+    def start(self, text: str | None) -> float:
+        """ALWAYS for no date, or a bad one."""
+        return self.calendar.start(text) if math.isnan(instant := self[text]) else instant
 
     def placed(self, taken: str | None, issued: str | None = None) -> tuple[float, float]:
         """When it could be known, and when it held. A day alone is noon, known when it ends."""
-        time, known = self[taken], self[issued]
-        if time == ALWAYS:
+        if (time := self.start(taken)) == ALWAYS:
             return ALWAYS, ALWAYS
-        if issued and not has_time(issued):
-            known = self.calendar.end(issued, ALWAYS)
+        known = self.start(issued) if has_time(issued) else self.calendar.end(issued, ALWAYS)
         if has_time(taken):
             return max(known, time), time
         known = max(known, time) if known > ALWAYS else self.calendar.end(taken)
         return known, min(time + 12 * HOUR, known)
 
 
-class Points(NamedTuple):
-    """In columns, which are cheaper to fill and to search than a tuple for each."""
+def columns_of(points: Sequence[Point]) -> Floats:
+    return np.array(points, float).reshape(-1, 4).T
 
-    known: list[float]
-    times: list[float]
-    values: list[float]
 
-    @classmethod
-    def of(cls, points: Iterable[Point]) -> "Points":
-        return cls(*map(list, [*zip(*points, strict=True)] or ((), (), ())))
+class Summary(NamedTuple):
+    """Each has an entry for every measure or drug. It is NaN where there was no value."""
 
-    def extend(self, more: "Points") -> None:
-        for column, added in zip(self, more, strict=True):
-            column += added
+    highest: Floats
+    lowest: Floats
+    latest: Floats
+    # The rest is of the past 24 hours. With no value then, the first two are 0.
+    day_count: Floats
+    day_total: Floats
+    day_highest: Floats
+    day_lowest: Floats
+    day_mean: Floats
+    day_spread: Floats
 
 
 class Series:
     """Each look adds only the points since the last one, so rising instants take linear time."""
 
-    def __init__(self, points: Points) -> None:
-        if sorted(points.known) != points.known:
-            in_order = itemgetter(*sorted(range(len(points.known)), key=points.known.__getitem__))
-            points = Points(*(list(in_order(column)) for column in points))
-        self._known, self._times, self._values = points
+    def __init__(self, size: int, *columns: Floats) -> None:
+        """From the columns of Points whose numbers are below that size."""
+        points = np.concatenate(columns, axis=1)
+        numbers, self._known, self._times, self._values = points[:, np.argsort(points[1])]
+        self._size, self._numbers = size, numbers.astype(np.intp)
         self._forget()
 
     def _forget(self) -> None:
         self._seen = 0
-        self.highest, self.lowest = -math.inf, math.inf
-        self._last = ALWAYS, ALWAYS, UNKNOWN
+        self._highest, self._lowest, self._latest, self._last = np.full((4, self._size), np.nan)
 
-    @property
-    def latest(self) -> float:
-        return self._last[2]
-
-    def move_to(self, at: float) -> bool:
-        """Takes in what was known before the instant, and tells whether anything was."""
-        count = bisect_left(self._known, at)
+    def as_of(self, at: float) -> Summary:
+        """Of what was known before the instant."""
+        first, count = np.searchsorted(self._known, (at - DAY, at)).tolist()
         if count < self._seen:
             self._forget()
-        if count > self._seen:
-            values = self._values[self._seen : count]
-            self.highest = max(self.highest, max(values))
-            self.lowest = min(self.lowest, min(values))
-            # Nothing is known before it is taken, so the last taken is among the last known.
-            first = bisect_left(self._known, self._times[count - 1], self._seen)
-            last = (column[first:count] for column in (self._times, self._known, self._values))
-            self._last = max(self._last, *zip(*last, strict=True))
-            self._seen = count
-        return count > 0
+        self._take_in(slice(self._seen, count))
+        self._seen = count
+        day = first + np.flatnonzero(self._times[first:count] >= at - DAY)
+        # Sums depend on the order of their terms, and that of the records must change nothing.
+        day = day[np.argsort(self._values[day])]
+        ever = self._highest.copy(), self._lowest.copy(), self._latest.copy()
+        return Summary(*ever, *self._of_day(self._numbers[day], self._values[day]))
 
-    def times(self, start: float, end: float) -> list[float]:
-        """Of the points that became known from the start until just before the end."""
-        return self._times[self._between(start, end)]
+    def _take_in(self, new: slice) -> None:
+        numbers, times, values = self._numbers[new], self._times[new], self._values[new]
+        np.fmax.at(self._highest, numbers, values)
+        np.fmin.at(self._lowest, numbers, values)
+        np.fmax.at(self._last, numbers, times)
+        # Of those taken last, the one known last; of those, the highest.
+        last = np.flatnonzero(times == self._last[numbers])
+        last = last[np.lexsort((values[last], self._known[new][last]))]
+        self._latest[numbers[last]] = values[last]
 
-    def past_day(self, at: float) -> list[float]:
-        day = self._between(since := at - DAY, at)
-        times, values = self._times[day], self._values[day]
-        if not times or min(times) >= since:
-            return values
-        return [value for time, value in zip(times, values, strict=True) if time >= since]
-
-    def _between(self, start: float, end: float) -> slice:
-        return slice(bisect_left(self._known, start), bisect_left(self._known, end))
+    def _of_day(self, numbers: NDArray[np.intp], values: Floats) -> tuple[Floats, ...]:
+        count, total = (np.bincount(numbers, w, self._size).astype(float) for w in (None, values))
+        highest, lowest = np.full((2, self._size), np.nan)
+        np.fmax.at(highest, numbers, values)
+        np.fmin.at(lowest, numbers, values)
+        with np.errstate(invalid="ignore"):
+            mean = np.where(highest == lowest, lowest, total / count)
+            squares = np.bincount(numbers, (values - mean[numbers]) ** 2, self._size)
+            return count, total, highest, lowest, mean, np.sqrt(squares / count)

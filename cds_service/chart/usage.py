@@ -14,7 +14,7 @@ from cds_service.fhir.datatypes import (
     each,
 )
 from cds_service.fhir.dates import DAY, NEVER, seconds_of
-from cds_service.fhir.resources import DrugRecord, Medication
+from cds_service.fhir.resources import DrugRecord, Medication, Prescribed
 from cds_service.terminology.drugs import Product, names_of
 from cds_service.terminology.terminology import Terminology
 
@@ -55,7 +55,7 @@ class UseReader:
         said = self._drugs.context(dosage.text) if dosage.text else ()
         return bool(dosage.as_needed_codeable_concept) or "as_needed" in said
 
-    def context(self, record: DrugRecord, dosages: tuple[Dosage, ...]) -> frozenset[str]:
+    def context(self, record: Prescribed, dosages: tuple[Dosage, ...]) -> frozenset[str]:
         said = dosages, record.category, record.reason_code, record.reason_reference, record.note
         if (found := self._contexts.get(said)) is None:
             found = self._contexts[said] = _context(self._terms, *said)

@@ -1,15 +1,17 @@
 """The daily model's inputs: statistics of each measure and drug, as known before an instant."""
 
-import math
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache, lru_cache
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cds_service.chart.course import Course
 from cds_service.chart.reader import birthday
 from cds_service.chart.readings import CAM_ITEMS, SCREENS
-from cds_service.chart.series import UNKNOWN, Series
+from cds_service.chart.series import Floats, Summary
 from cds_service.features.measurements import months_of_age
 from cds_service.terminology.doses import daily_drugs
 from cds_service.terminology.observations import DAILY, USUAL, read_measures
@@ -36,7 +38,6 @@ _OF_AMOUNTS = {
     "dose_latest": "latest dose",
 }
 _COUNT = "doses_24h"
-_NEVER_GIVEN = dict.fromkeys([*_OF_AMOUNTS, _COUNT], 0.0)
 _DOSE_LISTS = "MedicationAdministration", "MedicationRequest"
 
 
@@ -52,13 +53,23 @@ class DailyInput(NamedTuple):
     kind: str
 
 
-class _Plan(NamedTuple):
-    """For each subject, the statistics that are wanted and their inputs' names."""
+class _Wanted(NamedTuple):
+    """Inputs of one kind, each with its place in a table of statistics by subject."""
 
+    subjects: tuple[str, ...]
+    names: list[str]
+    places: tuple[NDArray[np.intp], NDArray[np.intp]]
+
+    def known_in(self, table: list[Floats]) -> Iterator[tuple[str, float]]:
+        values = np.array(table)[self.places]
+        pairs = zip(self.names, values.tolist(), strict=True)
+        return compress(pairs, np.isfinite(values).tolist())
+
+
+class _Plan(NamedTuple):
     patient: list[str]
-    measures: dict[str, list[tuple[str, str]]]
-    drugs: dict[str, list[tuple[str, str]]]
-    nothing_given: dict[str, float]
+    measures: _Wanted
+    drugs: _Wanted
 
 
 @cache
@@ -94,32 +105,28 @@ def daily_values(
     plan = _plan_for(course.terms, names)
     about_patient = _of_patient(course, at)
     values = {name: about_patient[name] for name in plan.patient if name in about_patient}
-    if plan.measures and not course.gap("Observation"):
-        for concept, wanted in plan.measures.items():
-            present = concept == "delirium_screen" or course.measured.has(concept)
-            if present and (found := _of_measure(course.values_of(concept), at)):
-                values |= {name: found[which] for which, name in wanted if which in found}
-    whole = plan.drugs and not any(map(course.gap, _DOSE_LISTS))
+    measures, drugs = plan.measures, plan.drugs
+    if measures.names and not course.gap("Observation"):
+        values.update(
+            measures.known_in(_of_measures(course.values_of(measures.subjects).as_of(at)))
+        )
+    whole = drugs.names and not any(map(course.gap, _DOSE_LISTS))
     if whole and course.administered.any_before(at):
-        values |= plan.nothing_given
-        for concept in filter(course.administered.has, plan.drugs):
-            found = _of_drug(course.doses_of(concept), at)
-            values |= {name: found[which] for which, name in plan.drugs[concept]}
-    if UNKNOWN in values.values():
-        return {name: value for name, value in values.items() if value != UNKNOWN}
+        values.update(drugs.known_in(_of_drugs(course.doses_of(drugs.subjects).as_of(at))))
     return values
 
 
 def daily_gaps(course: Course, names: Collection[str] | None = None) -> dict[str, str]:
     """The lists that those inputs need and that were not read whole, and why."""
     plan = _plan_for(course.terms, names)
-    needed = [*(["Observation"] if plan.measures else ()), *(_DOSE_LISTS if plan.drugs else ())]
+    needed = ["Observation"] if plan.measures.names else []
+    needed += _DOSE_LISTS if plan.drugs.names else ()
     return {name: why for name in needed if (why := course.gap(name))}
 
 
 def search_codes(terms: Terminology, names: Collection[str] | None = None) -> list[Code]:
     """The Observations to ask a server for."""
-    concepts = {*_plan_for(terms, names).measures, *SCREENS, *CAM_ITEMS}
+    concepts = {*_plan_for(terms, names).measures.subjects, *SCREENS, *CAM_ITEMS}
     return terms.daily.search_codes(concepts, {"delirium_now"})
 
 
@@ -129,15 +136,20 @@ def _plan_for(terms: Terminology, names: Collection[str] | None) -> _Plan:
 
 @lru_cache(maxsize=8)
 def _plan(tables: Tables, names: tuple[str, ...] | None) -> _Plan:
-    inputs, plan = daily_inputs(tables), _Plan([], defaultdict(list), defaultdict(list), {})
-    for one in map(inputs.__getitem__, inputs if names is None else names):
-        if one.kind == "patient":
-            plan.patient.append(one.name)
-        else:
-            subjects = plan.drugs if one.kind == "drug" else plan.measures
-            subjects[one.subject].append((one.statistic, one.name))
-    plan.nothing_given.update({name: 0.0 for of in plan.drugs.values() for _, name in of})
-    return plan
+    inputs = daily_inputs(tables)
+    chosen = [inputs[name] for name in (inputs if names is None else names)]
+    return _Plan(
+        [one.name for one in chosen if one.kind == "patient"],
+        _wanted([one for one in chosen if one.kind in _MEASURE_KINDS], [*_OF_MEASURES]),
+        _wanted([one for one in chosen if one.kind == "drug"], [*_OF_AMOUNTS, _COUNT]),
+    )
+
+
+def _wanted(inputs: list[DailyInput], statistics: list[str]) -> _Wanted:
+    subjects = tuple(dict.fromkeys(one.subject for one in inputs))
+    rows = np.array([statistics.index(one.statistic) for one in inputs], np.intp)
+    columns = np.array([subjects.index(one.subject) for one in inputs], np.intp)
+    return _Wanted(subjects, [one.name for one in inputs], (rows, columns))
 
 
 def _of_patient(course: Course, at: float) -> dict[str, float]:
@@ -151,29 +163,13 @@ def _of_patient(course: Course, at: float) -> dict[str, float]:
     return found
 
 
-def _of_measure(series: Series, at: float) -> dict[str, float]:
-    if not series.move_to(at):
-        return {}
-    found = {"max": series.highest, "min": series.lowest, "latest": series.latest}
-    if day := series.past_day(at):
-        mean, highest, lowest = math.fsum(day) / len(day), max(day), min(day)
-        found["mean_24h"], found["max_24h"], found["min_24h"] = mean, highest, lowest
-        found["range_24h"] = highest - lowest
-        spread = math.dist(day, [mean] * len(day)) if highest > lowest else 0
-        found["sd_24h"] = spread / math.sqrt(len(day))
-    return found
+def _of_measures(s: Summary) -> list[Floats]:
+    """In the order of _OF_MEASURES."""
+    day = s.day_mean, s.day_spread, s.day_highest, s.day_lowest, s.day_highest - s.day_lowest
+    return [*day, s.highest, s.lowest, s.latest]
 
 
-def _of_drug(series: Series, at: float) -> dict[str, float]:
-    """A dose of unknown size makes UNKNOWN of the day's total and largest dose."""
-    if not series.move_to(at):
-        return _NEVER_GIVEN
-    day = series.past_day(at)
-    total = math.fsum(day)
-    return {
-        "dose_total_24h": total,
-        "dose_max_24h": min(total, max(day, default=0.0)),
-        "dose_max": series.highest,
-        "dose_latest": series.latest,
-        _COUNT: float(len(day)),
-    }
+def _of_drugs(s: Summary) -> list[Floats]:
+    """In the order of _OF_AMOUNTS. A dose of unknown size spoils the day's total and largest."""
+    amounts = s.day_total, np.fmin(s.day_highest, s.day_total), s.highest, s.latest
+    return [*np.where(np.isnan(amounts), 0, amounts), s.day_count]

@@ -154,6 +154,11 @@ class DrugRecord(Record):
     medication_codeable_concept: Concept | None = None
     medication_reference: Reference | None = None
     contained_json: Raw = field(default=ABSENT, name="contained")
+
+
+class Prescribed(DrugRecord):
+    """A drug that is to be taken, and not one dose of it."""
+
     category: Concepts | None = None
     reason_code: Concepts | None = None
     reason_reference: tuple[Reference, ...] = ()
@@ -167,7 +172,7 @@ class Dispense(Element, frozen=True):
     number_of_repeats_allowed: int | None = None
 
 
-class MedicationRequest(DrugRecord):
+class MedicationRequest(Prescribed):
     intent: str | None = None
     do_not_perform: bool | None = None
     authored_on: str | None = None
@@ -177,7 +182,7 @@ class MedicationRequest(DrugRecord):
     priority: str | None = None
 
 
-class MedicationStatement(DrugRecord):
+class MedicationStatement(Prescribed):
     date_asserted: str | None = None
     effective_date_time: str | None = None
     effective_period: Period | None = None

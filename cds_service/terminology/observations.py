@@ -1,14 +1,13 @@
 """What an Observation measures."""
 
+import math
 import re
 from functools import cache, partial
 from typing import NamedTuple
 
-from msgspec import Raw
-
 from cds_service.fhir.datatypes import Concept
 from cds_service.fhir.parts import is_malformed
-from cds_service.fhir.resources import Component, read_concept
+from cds_service.fhir.resources import read_concept, read_quantity
 from cds_service.terminology.reader import Vocabulary, remembered
 from cds_service.terminology.site import IGNORE
 from cds_service.terminology.systems import FEATURE, URLS, Code
@@ -34,15 +33,16 @@ class Meaning(NamedTuple):
 MALFORMED = Meaning(Measure("", "", "", "", 0, 0, None))
 
 
-class Quantities(dict[bytes, float | None]):
-    """What each valueQuantity of one measure comes to. Pulses and pressures repeat a few values."""
+class Quantities(dict[bytes, float]):
+    """What each valueQuantity of one measure comes to, or NaN. Charts repeat a few values."""
 
     def __init__(self, values: Values, meaning: Meaning) -> None:
         self._values, self._meaning = values, meaning
 
-    def __missing__(self, quantity_json: bytes) -> float | None:
-        part = Component(quantity_json=Raw(quantity_json))
-        value = self._values.read(self._meaning.measure, part, self._meaning.usual_unit)
+    def __missing__(self, quantity_json: bytes) -> float:
+        meaning, quantity = self._meaning, read_quantity(quantity_json)
+        found = quantity and self._values.of_quantity(meaning.measure, quantity, meaning.usual_unit)
+        value = found if isinstance(found, int | float) else math.nan
         if len(self) >= _MOST_QUANTITIES:
             self.clear()
         if len(quantity_json) <= _LONGEST_QUANTITY:

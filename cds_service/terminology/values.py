@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cds_service.fhir.datatypes import Concept, codes_of
+from cds_service.fhir.datatypes import Concept, Quantity, codes_of
 from cds_service.fhir.resources import Component, Observation, read_quantity
 from cds_service.terminology.reader import Vocabulary, remembered
 from cds_service.terminology.tables import checked_rows
@@ -67,6 +67,11 @@ class Values:
         if quantity is None or quantity.value is None:
             answer = self.answer(measure, part)
             return None if answer is None else self.of_text(measure, answer, usual_unit)
+        return self.of_quantity(measure, quantity, usual_unit)
+
+    def of_quantity(self, measure: Measure, quantity: Quantity, usual_unit: str) -> float | None:
+        if quantity.value is None:
+            return None
         unit = quantity.code or quantity.unit or usual_unit
         if quantity.unit and self.factor(measure.concept, unit) is None:
             unit = quantity.unit

@@ -56,11 +56,11 @@ class Counts:
         orders = self._prescribed[admission]
         if ordered := sum(action.concept in o and not action.unless & o for o in orders):
             return ordered
-        doses, *others = (
-            Counter(self.course.doses_of(concept).times(admission.start, admission.end))
-            for concept in (action.concept, *action.unless)
+        given = self._given[action.concept] - sum(
+            (self._given[c] for c in action.unless), Counter()
         )
-        return len(set(map(self.course.calendar.day, doses - sum(others, Counter()))))
+        during = (time for time in given if admission.covers(time))
+        return len(set(map(self.course.calendar.day, during)))
 
     def is_whole(self, admission: Admission, kind: str) -> bool:
         if any(name in self.course.records.gaps for name in _LISTS[kind]):
@@ -75,7 +75,7 @@ class Counts:
         found: Tally = defaultdict(Counter)
         keywords = self.course.terms.keywords
         for note in notes_of(self.course.records, keywords.languages):
-            if admission := self.during(note.encounters, self.course.times[note.date]):
+            if admission := self.during(note.encounters, self.course.times.start(note.date)):
                 said = [READ, *keywords.affirmed(note.text)] if note.text else [UNREAD]
                 found[admission].update(said)
         return found
@@ -93,6 +93,15 @@ class Counts:
         return found
 
     @cached_property
+    def _given(self) -> dict[str, Counter[float]]:
+        """The times of each drug's doses."""
+        drugs = sorted(
+            {c for a in self._actions if a.kind == "drug" for c in (a.concept, *a.unless)}
+        )
+        numbers, _, times, _ = self.course.administered.points(drugs)
+        return {drug: Counter(times[numbers == n].tolist()) for n, drug in enumerate(drugs)}
+
+    @cached_property
     def _ordered(self) -> Tally:
         found: Tally = defaultdict(Counter)
         records = self.course.records
@@ -101,7 +110,7 @@ class Counts:
             if order.code and not (proposed or is_void(order)):
                 period, encounter = order.occurrence_period or Period(), order.encounter_key
                 date = order.authored_on or order.occurrence_date_time or period.start
-                admission = self.during([encounter], self.course.times[date])
+                admission = self.during([encounter], self.course.times.start(date))
                 found[admission].update(self.course.terms.work_up.tests(order.code))
         return found
 
@@ -109,7 +118,9 @@ class Counts:
     def _done(self) -> Tally:
         """The results of one panel share their time, and so count once."""
         found: Tally = defaultdict(Counter)
-        for test, time in {(test, self.course.times[date]) for test, date in self._tests_done()}:
+        for test, time in {
+            (test, self.course.times.start(date)) for test, date in self._tests_done()
+        }:
             found[self.during((), time)][test] += 1
         return found
 
@@ -118,7 +129,7 @@ class Counts:
         work_up = self.course.terms.work_up
         for code, group in measured.by_code.items():
             for test in work_up.of_result(code):
-                yield from ((test, taken_at(result)) for result in measured.usable(group))
+                yield from ((test, taken_at(result)) for result in group)
         for done in records.owned(records.of(Procedure)):
             if done.code and not is_void(done):
                 date = done.performed_date_time or (done.performed_period or Period()).start
