@@ -26,9 +26,12 @@ class Dataset:
     medications: dict[str, Json]
     # By id. Transaction bundles refer by urn:uuid, where a server would give the type.
     types: dict[str, str]
+    # Of the types that were asked for, those that name no patient.
+    unowned: list[Json]
 
 
-def load(folder: Path, record_types: Container[str]) -> Dataset:
+def load(folder: Path, record_types: Container[str] | None) -> Dataset:
+    """With the records of those types, or of all."""
     patients, medications, types = [], {}, {}
     records = defaultdict(list)
     for resource in _resources(folder):
@@ -37,10 +40,11 @@ def load(folder: Path, record_types: Container[str]) -> Dataset:
             patients.append(resource)
         elif kind == "Medication":
             medications[resource["id"]] = resource
-        elif kind in record_types:
-            records[id_in(resource.get("subject", {}).get("reference", ""))].append(resource)
+        elif record_types is None or kind in record_types:
+            subject = resource.get("subject") or resource.get("patient", {})
+            records[id_in(subject.get("reference", ""))].append(resource)
     donors = [Donor(p, records[p["id"]]) for p in patients if p.get("id") in records]
-    return Dataset(donors, medications, types)
+    return Dataset(donors, medications, types, records[""])
 
 
 def id_in(reference: str) -> str:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, Generic, NamedTuple, cast
 
 import msgspec
+import numpy as np
 
 from cds_service.assess import Assessor
 from cds_service.batch.damage import MALFORMED
@@ -27,7 +28,7 @@ class Lines(NamedTuple):
     kind: type[Record]
     text: bytes
     # The number of each line's file.
-    files: list[int]
+    files: np.ndarray
 
 
 @dataclass
@@ -83,7 +84,7 @@ def _decode(lines: Lines, malformed: Counter[tuple[int, str]]) -> list[Record]:
 
 
 def _one_by_one(lines: Lines, malformed: Counter[tuple[int, str]]) -> Iterator[Record]:
-    for file, line in zip(lines.files, lines.text.split(b"\n"), strict=False):
+    for file, line in zip(lines.files.tolist(), lines.text.split(b"\n"), strict=False):
         if not (found := page_of_line(line).of(lines.kind)):
             malformed[file, lines.kind.__name__] += 1
         yield from found

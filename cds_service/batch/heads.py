@@ -1,8 +1,10 @@
 """Each line's type and subject, found by a JSON parser that skips all else."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from operator import attrgetter
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -26,7 +28,7 @@ class _Head(msgspec.Struct, frozen=True, gc=False, rename="camel"):
 # The type of a line that is blank, broken, or not as FHIR has it.
 ODD = ""
 _ODD_HEAD = _Head(ODD)
-_heads = msgspec.json.Decoder(_Head)
+_any_head = msgspec.json.Decoder(_Head)
 _resource = msgspec.json.Decoder(AnyResource, strict=False).decode
 _type_of, _subject_of = attrgetter("resource_type"), attrgetter("subject.reference")
 
@@ -36,10 +38,26 @@ class Block:
 
     def __init__(self, text: bytes) -> None:
         self.text = text if text.endswith(b"\n") else text + b"\n"
-        self.ends = np.flatnonzero(np.frombuffer(self.text, np.uint8) == _NEWLINE) + 1
+        self.ends = _newlines(self.text) + 1
         self.starts = np.concatenate(([0], self.ends[:-1]))
-        self._heads = self._at_once() or list(map(_head_of, self.lines(slice(None))))
-        self.types: list[str] = list(map(_type_of, self._heads))
+        first = _head_of(self.text[: self.ends[0]]).resource_type
+        are_values = first != ODD and self._could_be_values()
+        # The names of the lines' types. Usually there is one, and then none need be kept.
+        self.names = {first}
+        self._heads = (are_values and self._at_once(_heads_of(first))) or []
+        if not self._heads:
+            heads = are_values and self._at_once(_any_head)
+            self._heads = heads or list(map(_head_of, self.lines(slice(None))))
+            self.names = set(self.types())
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def types(self) -> Iterator[str]:
+        return map(_type_of, self._heads)
+
+    def lines_of(self, names: Collection[str]) -> list[bytes]:
+        return self.lines([n for n, name in enumerate(self.types()) if name in names])
 
     def subjects(self) -> Iterator[str]:
         return map(_subject_of, self._heads)
@@ -48,22 +66,38 @@ class Block:
         text, spans = self.text, (self.starts[which].tolist(), self.ends[which].tolist())
         return [text[start:end] for start, end in zip(*spans, strict=True)]
 
-    def _at_once(self) -> list[_Head] | None:
-        """No JSON value has } and then {, so if the counts agree, each line is one value."""
-        codes = np.frombuffer(self.text, np.uint8)
+    def _could_be_values(self) -> bool:
+        """No JSON value has } and then {, so if each line is in braces, none spans two lines."""
+        codes, last = np.frombuffer(self.text, np.uint8), self.ends - 2
         if not (codes[self.starts] == _OPEN).all():
-            return None
-        last = self.ends - 2
-        if (codes[last - (codes[last] == _RETURN)] == _CLOSE).all():
-            with suppress(*NOT_JSON):
-                heads = _heads.decode_lines(self.text)
-                return heads if len(heads) == len(self.ends) else None
-        return None
+            return False
+        return bool((codes[last - (codes[last] == _RETURN)] == _CLOSE).all())
+
+    def _at_once(self, decoder: msgspec.json.Decoder[_Head]) -> list[_Head]:
+        """Empty unless each line is one sound value."""
+        with suppress(*NOT_JSON):
+            if len(heads := decoder.decode_lines(self.text)) == len(self):
+                return heads
+        return []
+
+
+def _newlines(text: bytes) -> np.ndarray:
+    """They are few, and are found sooner among bits than among bytes."""
+    packed = np.packbits(np.frombuffer(text, np.uint8) == _NEWLINE, bitorder="little")
+    (groups,) = packed.astype(bool).nonzero()
+    (bits,) = np.unpackbits(packed[groups], bitorder="little").view(bool).nonzero()
+    return groups[bits >> 3] * 8 + (bits & 7)
+
+
+@lru_cache(256)
+def _heads_of(name: str) -> msgspec.json.Decoder[_Head]:
+    fields = [("resource_type", Literal[name])]
+    return msgspec.json.Decoder(msgspec.defstruct("_HeadOfType", fields, bases=(_Head,)))
 
 
 def _head_of(line: bytes) -> _Head:
     try:
-        return _heads.decode(line)
+        return _any_head.decode(line)
     except NOT_JSON:
         return _ODD_HEAD
 

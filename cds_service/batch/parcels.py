@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -42,18 +41,16 @@ class Parcel:
             closing(Roster(self.folder)) as roster,
             closing(Shared(self.folder)) as shared,
         ):
-            labels, lines = self.lines.read()
+            found = self.lines.read()
             for number, gaps in self.people.items():
-                slots = np.arange(len(self.types) + 1) + number * len(self.types)
-                bounds = np.searchsorted(labels["slot"], slots).tolist()
                 lists = [
-                    Lines(kind, b"".join(lines[start:end]), labels["file"][start:end].tolist())
-                    for kind, (start, end) in zip(self.types, pairwise(bounds), strict=True)
-                    if start < end
+                    Lines(kind, found.text(slot), found.files(slot))
+                    for slot, kind in enumerate(self.types, number * len(self.types))
+                    if slot in found
                 ]
-                files = set().union(*(found.files for found in lists))
                 patient, keys = roster.person(number) if number < self.first_stray else (None, [])
-                yield Undecoded(number, patient, keys, gaps, lists, partial(shared.find, files))
+                find = partial(shared.find, [lines.files for lines in lists])
+                yield Undecoded(number, patient, keys, gaps, lists, find)
 
 
 def perform_all(job: Job[T], assessor: Assessor, parcel: Parcel) -> list[Outcome[T]]:

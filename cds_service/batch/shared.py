@@ -1,13 +1,14 @@
 """Medications and Locations, which belong to no patient. They stay on disk until referred to."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from cds_service.batch.heads import line_of, page_of_line
 from cds_service.batch.scratch import database
@@ -52,10 +53,10 @@ class Shared:
         with self._db:
             self._db.executemany("INSERT INTO shared VALUES (?, ?, ?, ?, ?)", rows)
 
-    def find(self, files: Collection[int], name: str, key: str) -> bytes | None:
+    def find(self, files: list[np.ndarray], name: str, key: str) -> bytes | None:
         """Unrelated documents reuse ids, so one in the patient's own files comes first."""
         last = self._last(name, key)
-        for file in sorted(files, reverse=True) if len(last) > 1 else ():
+        for file in np.unique(np.concatenate(files))[::-1].tolist() if last[1:] and files else ():
             if own := self._db.execute(_FIND.format("AND file = ?"), (name, key, file)).fetchall():
                 return bytes(own[0][0])
         return last[0] if last else None

@@ -94,12 +94,12 @@ class _Sorter:
             self.notes.cut_off[piece.file] = str(error)
 
     def _sort(self, block: Block, piece: Piece) -> None:
-        names, count = set(block.types), len(block.types)
+        names, count = block.names, len(block)
         self.notes.lines[piece.file] += count
         self.notes.types.update((piece.file, name) for name in names - {ODD, "Bundle"})
         if len(names) > 1:
-            columns = np.fromiter(map(self._column_of.__getitem__, block.types), int, count)
-        elif (column := self._column_of[names.pop()]) == _UNWANTED:
+            columns = np.fromiter(map(self._column_of.__getitem__, block.types()), int, count)
+        elif (column := self._column_of[min(names)]) == _UNWANTED:
             return
         else:
             columns = np.full(count, column)

@@ -15,6 +15,7 @@ BUFFER = 2**25
 _LABEL = np.dtype([("slot", "i8"), ("file", "i4"), ("size", "i4")])
 # What Python adds to each line in the buffer.
 _OVERHEAD = 64
+_JOINED = 512
 _RANGES_AT_ONCE = 256
 
 
@@ -51,7 +52,9 @@ class Spill:
             order = np.argsort(labels["slot"], kind="stable")
             with new_file(self._folder, ".run") as (path, out):
                 out.write(labels[order].tobytes())
-                out.writelines(map(self._lines.__getitem__, order.tolist()))
+                lines = list(map(self._lines.__getitem__, order.tolist()))
+                for at in range(0, len(lines), _JOINED):
+                    out.write(b"".join(lines[at : at + _JOINED]))
             self.runs.append(Run(str(path), len(order)))
         self._lines, self._labels, self._size = [], [], 0
 
@@ -64,10 +67,9 @@ class Range:
     # For each run: the first line, the line after the last, and the same two in bytes.
     bounds: np.ndarray
 
-    def read(self) -> tuple[np.ndarray, list[memoryview]]:
-        """Their labels and lines, by slot and then as they were added."""
-        labels, text = io.BytesIO(), memoryview(bytearray(int(np.diff(self.bounds[:, 2:]).sum())))
-        filled = 0
+    def read(self) -> "Sorted":
+        labels, filled = io.BytesIO(), 0
+        text = np.empty(int(np.diff(self.bounds[:, 2:]).sum()), np.uint8).data
         for run, (first, last, start, end) in zip(self.runs, self.bounds.tolist(), strict=True):
             if first < last:
                 with io.FileIO(run.path) as file:
@@ -77,11 +79,40 @@ class Range:
                     filled += file.readinto(text[filled : filled + end - start]) or 0
         if filled != len(text):
             raise OSError(0, "one of them was cut short")
-        found = np.frombuffer(labels.getvalue(), _LABEL)
-        order = np.argsort(found["slot"], kind="stable")
-        ends = np.cumsum(found["size"])[order]
-        spans = zip((ends - found["size"][order]).tolist(), ends.tolist(), strict=True)
-        return found[order], [text[start:end] for start, end in spans]
+        return Sorted(np.frombuffer(labels.getvalue(), _LABEL), text)
+
+
+class Sorted:
+    """The lines of a range. Those of one slot are in the order in which they were added."""
+
+    def __init__(self, labels: np.ndarray, text: memoryview) -> None:
+        self._text, slots = text, labels["slot"]
+        order = np.argsort(slots, kind="stable")
+        self._files, self._lines_of = labels["file"][order], _spans(slots[order])
+        # Lines that follow one another and share a slot are copied as one stretch.
+        firsts = np.flatnonzero(np.diff(slots, prepend=-1))
+        offsets = np.concatenate(([0], np.cumsum(labels["size"])))[np.append(firsts, len(slots))]
+        order = np.argsort(slots[firsts], kind="stable")
+        self._starts, self._ends = offsets[:-1][order].tolist(), offsets[1:][order].tolist()
+        self._stretches_of = _spans(slots[firsts][order])
+
+    def __contains__(self, slot: int) -> bool:
+        return slot in self._lines_of
+
+    def text(self, slot: int) -> bytes:
+        span, text = self._stretches_of[slot], self._text
+        stretches = zip(self._starts[span], self._ends[span], strict=True)
+        return b"".join([text[start:end] for start, end in stretches])
+
+    def files(self, slot: int) -> np.ndarray:
+        """The number of each line's file."""
+        return self._files[self._lines_of[slot]]
+
+
+def _spans(ordered: np.ndarray) -> dict[int, slice]:
+    starts = np.flatnonzero(np.diff(ordered, prepend=-1))
+    spans = map(slice, starts.tolist(), [*starts[1:].tolist(), len(ordered)])
+    return dict(zip(ordered[starts].tolist(), spans, strict=True))
 
 
 def ranges(runs: Sequence[Run], cuts: np.ndarray) -> Iterator[Range]:

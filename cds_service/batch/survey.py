@@ -73,9 +73,8 @@ class Survey:
 
 def types_in(block: Block) -> set[str]:
     """With those inside a Bundle that is written as one line."""
-    nested = [n for n, name in enumerate(block.types) if name in ("Bundle", ODD)]
-    inside = (_names(page_of_line(line)) for line in block.lines(nested))
-    return set(block.types).union(*inside) - {"Bundle", ODD}
+    inside = (_names(page_of_line(line)) for line in block.lines_of(("Bundle", ODD)))
+    return block.names.union(*inside) - {"Bundle", ODD}
 
 
 def _names(page: Page) -> set[str]:
@@ -87,10 +86,8 @@ def _add_patients(file: File, path: Path, roster: Roster) -> None:
     # Damage is counted when the file is sorted.
     with suppress(CutOff):
         for block in map(Block, blocks(path)):
-            lines = block.lines(
-                [n for n, name in enumerate(block.types) if name in _MAY_BE_PATIENT]
-            )
+            lines = block.lines_of(_MAY_BE_PATIENT)
             patients = [patient for line in lines for patient in page_of_line(line).of(Patient)]
             roster.add(file.number, count, patients)
             count += len(patients)
-            file.types.update(set(block.types) - {"Bundle", ODD})
+            file.types |= types_in(block)

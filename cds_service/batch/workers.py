@@ -25,6 +25,7 @@ B = TypeVar("B")
 Task = Callable[[Assessor, A], B]
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_LARGE_BLOCK = 30 * 2**20
 _assessor: Assessor
 
 
@@ -52,11 +53,14 @@ def local_workers(assessor: Assessor, count: int) -> Iterator[Workers]:
         pickled = pickle.dumps(task)
         return in_order(lambda item: pool.submit(_perform, pickled, item).result, items, 2 * count)
 
+    _keep_freed_memory()
     if count == 1:
         yield here
         return
     # A fork inherits the modules and tables for nothing, but is not safe beside threads.
     forks = sys.platform == "linux" and threading.active_count() == 1
+    if forks:
+        assessor.terms.load_all()
     context = multiprocessing.get_context("fork" if forks else "spawn")
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(count, context, _start, (assessor if forks else assessor.config,))
@@ -69,6 +73,11 @@ def local_workers(assessor: Assessor, count: int) -> Iterator[Workers]:
         for process in set(multiprocessing.active_children()) - others:
             process.kill()
         pool.shutdown(cancel_futures=True)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the kernel at once, until it has seen a larger one freed."""
+    bytes(_LARGE_BLOCK)
 
 
 def _start(given: Assessor | Config) -> None:

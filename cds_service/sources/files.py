@@ -13,7 +13,7 @@ from cds_service.errors import BadInput
 from cds_service.fhir.decode import NotFhir, Page, decode, decode_array, is_json
 
 _ENDINGS = (".json", ".ndjson", ".jsonl", ".xml")
-_BLOCK = 2**18
+_BLOCK = 2**19
 LONGEST_LINE = 2**26
 ENDLESS = 2**62
 # About how many times longer FHIR is than its gzip.
