@@ -53,6 +53,8 @@ def rank_line(ranking: Ranking) -> str:
 
 def second_opinion(situation: Situation) -> list[str]:
     """Why more is advised than the lead's band calls for: at length, and then in short."""
+    if _stands_alone(situation):
+        return []
     lead, highest = situation.predictions[0], situation.highest
     if highest is None or highest.level == (lead.result.band or lead.level):
         return []
@@ -80,7 +82,15 @@ def thresholds_passed(situation: Situation) -> list[str]:
 
 def other_models(situation: Situation) -> list[str]:
     """The card's paragraphs on what its summary leaves out."""
+    if _stands_alone(situation):
+        return []
     return [line("Other models", other_results(situation)), *thresholds_passed(situation)]
+
+
+def _stands_alone(situation: Situation) -> bool:
+    """The usual case, which should cost a hook call nothing."""
+    predictions = situation.predictions
+    return not predictions or not (predictions[1:] or predictions[0].result.above_threshold)
 
 
 def _said(situation: Situation, prediction: Prediction) -> str:

@@ -16,7 +16,32 @@ _MOST_DRIVERS = 5
 # In log odds. A smaller share explains nothing.
 _LEAST_SHARE = 0.02
 _LISTS = PARTS | {"MedicationAdministration": "the doses given"}
-_ONE_SCREEN = "latest", "max", "min", "max_24h", "min_24h"
+# UCUM's codes, as a chart prints them.
+_UNITS = {
+    "10*3/uL": "×10³/µL",
+    "/uL": "/µL",
+    "Cel": "°C",
+    "[IU]/mL": "IU/mL",
+    "kg/m2": "kg/m²",
+    "m[IU]/L": "mIU/L",
+    "meq": "mEq",
+    "mm[Hg]": "mmHg",
+    "ug": "µg",
+    "umol/L": "µmol/L",
+}
+# Of a screen's statistics: the words for 0 and for 1. Anything between means mixed results.
+_NONE_OR_ALL = "No positive screen in the past day", "Every screen in the past day was positive"
+_SAME_OR_MIXED = "The past day's screens agreed", "Screens in the past day were mixed"
+_SCREENS = {
+    "latest": ("The last screen was negative", "The last screen was positive"),
+    "max": ("No screen has been positive", "A screen has been positive"),
+    "min": ("A screen has been negative", "Every screen so far was positive"),
+    "max_24h": (_NONE_OR_ALL[0], "A positive screen in the past day"),
+    "min_24h": ("A negative screen in the past day", _NONE_OR_ALL[1]),
+    "mean_24h": _NONE_OR_ALL,
+    "sd_24h": _SAME_OR_MIXED,
+    "range_24h": _SAME_OR_MIXED,
+}
 
 
 class DailyModel:
@@ -66,11 +91,13 @@ class DailyModel:
 
 
 def _label(one: DailyInput, value: float | None) -> str:
+    if value is None and one.subject == "delirium_screen":
+        return "No screen in the past day" if "24h" in one.statistic else "Never screened"
     if value is None:
         return f"{one.label}: not recorded"
     if one.name == "male":
         return "Male sex" if value else "Female sex"
-    if one.subject == "delirium_screen" and one.statistic in _ONE_SCREEN:
-        return f"{one.label}: {'positive' if value else 'negative'}"
+    if one.subject == "delirium_screen":
+        return _SCREENS[one.statistic][int(value)] if value in (0, 1) else _SAME_OR_MIXED[1]
     shown = f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    return f"{one.label}: {shown} {one.unit}".strip()
+    return f"{one.label}: {shown} {_UNITS.get(one.unit, one.unit)}".strip()

@@ -70,9 +70,8 @@ def install(model: Model, source: Path, folder: Path, in_use: bool) -> tuple[Pat
         )
     old = _bytes_of(path) if path.is_file() else content
     previous = path.with_suffix(".previous") if old != content else None
-    write_whole(({previous: old} if previous else {}) | {path: content})
     # The service often runs as another user. The folder's rights keep licensed weights private.
-    path.chmod(0o644)
+    write_whole(({previous: old} if previous else {}) | {path: content}, private=False)
     return path, previous
 
 

@@ -4,10 +4,15 @@ import json
 import math
 
 import pytest
+from msgspec.structs import replace
 
 from cds_service.chart.records import Records
 from cds_service.fhir.decode import decode
 from cds_service.fhir.resources import Patient
+from cds_service.models.daily import DailyModel
+from cds_service.models.predictor import Predictor
+from cds_service.models.spec import Linear, Term, Variable
+from cds_service.terminology.tables import Tables
 from tests.support import charts as c
 from tests.support.models import assessor_with, daily_model
 
@@ -39,7 +44,7 @@ def test_the_risk_and_its_drivers_by_measure():
         "heart_rate": 1,
     }
     assert [driver.label for driver in daily.drivers] == [
-        "Delirium screen, latest: positive",
+        "The last screen was positive",
         "Heart rate, 24-hour mean: 112 /min",
     ]
     assert assessment.to_json()["models"] == [daily.to_json()]
@@ -72,3 +77,20 @@ def test_who_is_not_scored(fit, skipped, options, why):
     assessment = assess(assessor_with(daily_model(**fit)), *unwell()[skipped:], **options)
     assert assessment.daily is None and why in assessment.not_applied["daily"]
     assert assessment.situation.not_applied == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "label"),
+    [
+        ("delirium_screen.mean_24h", 0.8, "Screens in the past day were mixed"),
+        ("delirium_screen.mean_24h", 1, "Every screen in the past day was positive"),
+        ("delirium_screen.max", None, "Never screened"),
+        ("temperature.max_24h", 38.6, "Temperature, 24-hour highest: 38.6 °C"),
+        ("male", 0, "Female sex"),
+    ],
+)
+def test_drivers_in_a_clinicians_words(name, value, label):
+    scorer = Linear(0, (Term(name, 1, mean=-1),))
+    model = Predictor(replace(daily_model(), inputs=(Variable(name, 0),), scorer=scorer))
+    daily = DailyModel(model, Tables(), None).score_values({} if value is None else {name: value})
+    assert [driver.label for driver in daily.drivers] == [label]

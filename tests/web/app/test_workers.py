@@ -39,7 +39,7 @@ def test_doctor_checks_the_app(tmp_path):
         output = doctor()
         assert f"{service.url}/app/launch" in output and f"{service.url}/app/callback" in output
         assert "patient/Observation.cu" in output
-        assert "FAIL  the app's secret_env names NO_SUCH_SECRET" in output
+        assert "FAIL  secret_env names NO_SUCH_SECRET" in output
         assert "answers are deleted after 30 days" in output
         ehr.intercept = lambda request: Response("{}")
         assert "names no SMART authorisation server" in doctor()
