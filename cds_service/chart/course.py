@@ -66,8 +66,11 @@ class Course:
 
     def gap(self, type_name: str) -> str:
         """Why that list is not whole; empty if it is."""
-        why = self.records.gaps.get(type_name, "")
-        return why or (self.screens.gap if type_name == "Observation" else "")
+        if why := self.records.gaps.get(type_name):
+            return why
+        if type_name == "MedicationAdministration":
+            return self.administered.gap
+        return self.screens.gap if type_name == "Observation" else ""
 
     def screened(self, start: float, end: float) -> bool | None:
         """Whether any screen then was positive. None if there was none, or one may be missing."""

@@ -14,6 +14,7 @@ from cds_service.chart.records import Records, by_key
 from cds_service.chart.series import UNKNOWN, Floats, Times
 from cds_service.fhir.datatypes import Period, Reference, each
 from cds_service.fhir.dates import ALWAYS, NEVER
+from cds_service.fhir.parts import is_malformed
 from cds_service.fhir.resources import (
     DrugRecord,
     Given,
@@ -26,6 +27,7 @@ from cds_service.terminology.terminology import Terminology
 
 _VOID = {"entered-in-error", "not-done", "on-hold", "cancelled"}
 _NO_DOSAGE = Given()
+_DESCRIBED_IN = "drug_json", "contained_json"
 
 Group = list[MedicationAdministration]
 
@@ -88,12 +90,26 @@ class Administered:
             found[product] += group
         return found
 
-    def _products(self) -> Iterator[tuple[Product, Group]]:
-        alike: dict[tuple[object, bytes], Group] = defaultdict(list)
+    @cached_property
+    def _alike(self) -> dict[tuple[bytes, bytes, Reference | None, bytes], Group]:
+        """By all that says which drug it is."""
+        drugs, contained = (map(bytes, map(attrgetter(name), self._all)) for name in _DESCRIBED_IN)
         routes = map(bytes, map(attrgetter("route_json"), _dosages(self._all)))
-        for record, route in zip(self._all, routes, strict=True):
-            alike[_drug_in(record), route].append(record)
-        for (_, route), group in alike.items():
+        references = map(attrgetter("medication_reference"), self._all)
+        keys, found = zip(drugs, routes, references, contained, strict=True), defaultdict(list)
+        for key, record in zip(keys, self._all, strict=True):
+            found[key].append(record)
+        return found
+
+    @cached_property
+    def gap(self) -> str:
+        malformed = any(
+            is_malformed(drug, read_concept) for drug in {key[0] for key in self._alike}
+        )
+        return "an entry is malformed" if malformed else ""
+
+    def _products(self) -> Iterator[tuple[Product, Group]]:
+        for (_, route, *_), group in self._alike.items():
             if (product := self._product(group[0], route)).ingredients:
                 yield product, group
             else:
@@ -104,7 +120,8 @@ class Administered:
         alike: dict[object, tuple[MedicationRequest, Group]] = {}
         for reference, doses in groupby(group, attrgetter("request")):
             if reference and (order := self._order(reference)):
-                alike.setdefault(_drug_in(order), (order, []))[1].extend(doses)
+                key = order.drug, order.medication_reference, bytes(order.contained_json)
+                alike.setdefault(key, (order, []))[1].extend(doses)
         return ((self._product(order, route), doses) for order, doses in alike.values())
 
     def _order(self, reference: Reference) -> MedicationRequest | None:
@@ -122,13 +139,6 @@ class Administered:
     @cached_property
     def _by_key(self) -> Mapping[str, MedicationRequest]:
         return by_key(self._records.of(MedicationRequest))
-
-
-def _drug_in(record: DrugRecord) -> object:
-    """Equal for records that describe their drug alike."""
-    if reference := record.medication_reference:
-        return record.medication_codeable_concept, reference, bytes(record.contained_json)
-    return record.medication_codeable_concept
 
 
 def _dosages(records: Group) -> list[Given]:

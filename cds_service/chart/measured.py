@@ -2,25 +2,23 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from cds_service.chart.readings import VOID, taken_at
-from cds_service.chart.records import Records
+from cds_service.chart.readings import taken_at
+from cds_service.chart.records import Records, by_code
 from cds_service.chart.series import Floats, Point, Times, columns_of
 from cds_service.fhir.dates import ALWAYS
 from cds_service.fhir.resources import Observation
 from cds_service.terminology.observations import MALFORMED, Meaning, Observations
 from cds_service.terminology.values import Part
 
-T = TypeVar("T")
-
-_code_of, _quantity_of = attrgetter("code_json"), attrgetter("quantity_json")
+_quantity_of = attrgetter("quantity_json")
 _taken_of, _issued_of = attrgetter("effective_date_time"), attrgetter("issued")
 
 
@@ -35,24 +33,17 @@ class _Alike(NamedTuple):
 class Measured:
     def __init__(self, records: Records, table: Observations, times: Times) -> None:
         self._table, self._times = table, times
-        self._all = records.owned(records.of(Observation))
-        if not VOID.isdisjoint(map(attrgetter("status"), self._all)):
-            self._all = [one for one in self._all if one.status not in VOID]
-
-    @cached_property
-    def by_code(self) -> dict[bytes, list[Observation]]:
-        """Without those that are void."""
-        return _by_code(self._all, self._all)
+        self._grouped = records.grouped_observations()
+        self.by_code = self._grouped.by_code
 
     @cached_property
     def _by_concept(self) -> dict[str, list[_Alike]]:
-        panels = filter(attrgetter("component"), self._all)
-        pairs = [(panel, part) for panel in panels for part in panel.component]
+        pairs = [(panel, part) for panel in self._grouped.panels for part in panel.component]
         found = defaultdict(list)
         for code, group in self.by_code.items():
             if meaning := self._table.meaning(code):
                 found[meaning.measure.concept].append(_Alike(meaning, group, group))
-        for code, both in _by_code([part for _, part in pairs], pairs).items():
+        for code, both in by_code([part for _, part in pairs], pairs).items():
             if meaning := self._table.meaning(code):
                 found[meaning.measure.concept].append(_Alike(meaning, *zip(*both, strict=True)))
         return dict(found)
@@ -102,10 +93,3 @@ class Measured:
         if value is None or time == ALWAYS:
             return []
         return [(numbers[meaning.measure.concept], known, time, value)]
-
-
-def _by_code(parts: Iterable[Part], items: Iterable[T]) -> dict[bytes, list[T]]:
-    groups = defaultdict(list)
-    for code, item in zip(map(bytes, map(_code_of, parts)), items, strict=True):
-        groups[code].append(item)
-    return groups

@@ -15,7 +15,7 @@ Described = tuple[Description, tuple[Description, ...], Description]
 
 
 def describe(record: DrugRecord, medications: Mapping[str, Medication]) -> Described:
-    whole = each(record.medication_codeable_concept)
+    whole = each(record.drug)
     if (reference := record.medication_reference) is None:
         return whole, (), ()
     contained = bytes(record.contained_json)

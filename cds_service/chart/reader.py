@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import date, tzinfo
 from functools import cached_property, partial
+from itertools import chain
 from operator import attrgetter
 from typing import TypeVar
 
@@ -164,6 +165,13 @@ class _Reader:
 
         # Most of a chart is Observations that we do not use, so this loop is kept bare.
         observations = self._records.of(Observation)
+        if self._records.is_sorted:
+            # A batch reads whole histories, and groups them for the daily inputs anyway.
+            by_code, panels, *_ = self._records.grouped_observations()
+            observations = [panel for panel in panels if not meaning_of(bytes(panel.code_json))]
+            observations += chain.from_iterable(
+                map(by_code.__getitem__, filter(meaning_of, by_code))
+            )
         meanings = map(meaning_of, map(bytes, map(attrgetter("code_json"), observations)))
         for observation, meaning in zip(observations, meanings, strict=True):
             if meaning:

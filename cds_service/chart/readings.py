@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from cds_service.chart.facts import Reading
+from cds_service.chart.records import VOID as VOID
 from cds_service.fhir.dates import DAY, DAY_ONLY, Calendar, iso
 from cds_service.fhir.resources import Observation
 from cds_service.terminology.observations import Meaning
 from cds_service.terminology.values import CANNOT_ASSESS, Measure, Part, Values
 
-VOID = {"entered-in-error", "cancelled"}
 EMERGENCY = "emergency"
 
 # A statement that the patient is delirious now counts as a screen.

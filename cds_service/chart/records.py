@@ -3,12 +3,17 @@
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from cds_service.fhir.decode import Page, R
-from cds_service.fhir.resources import Location, Medication, Patient, Record
+from cds_service.fhir.resources import Component, Location, Medication, Observation, Patient, Record
 
+T = TypeVar("T")
 Owned = TypeVar("Owned", bound=Record)
+
+# Of an Observation.
+VOID = {"entered-in-error", "cancelled"}
 
 
 class Seen(NamedTuple):
@@ -16,6 +21,14 @@ class Seen(NamedTuple):
 
     value: bool | float | None
     evidence: frozenset[str]
+
+
+class Grouped(NamedTuple):
+    by_code: dict[bytes, list[Observation]]
+    # Those that have components.
+    panels: list[Observation]
+    of: list[Observation]
+    size: int
 
 
 @dataclass(eq=False)
@@ -38,6 +51,7 @@ class Records:
         # What references to the patient end in. A record with no subject came in their search.
         self.keys = self.patient.keys | {""}
         self._reference = self.patient.source
+        self._grouped: Grouped | None = None
 
     def of(self, kind: type[R]) -> list[R]:
         return self.resources.get(kind, [])
@@ -52,6 +66,23 @@ class Records:
 
     def owned(self, records: list[Owned]) -> list[Owned]:
         return records if self.is_sorted else [*filter(self.owns, records)]
+
+    def grouped_observations(self) -> Grouped:
+        """The patient's own that are not void. It is kept for as long as their list is the same."""
+        given = self.of(Observation)
+        if not (self._grouped and self._grouped.of is given and self._grouped.size == len(given)):
+            usable = [one for one in self.owned(given) if one.status not in VOID]
+            panels = [one for one in usable if one.component]
+            self._grouped = Grouped(by_code(usable, usable), panels, given, len(given))
+        return self._grouped
+
+
+def by_code(parts: Iterable[Observation | Component], items: Iterable[T]) -> dict[bytes, list[T]]:
+    """Each item under the code of its part."""
+    groups = defaultdict(list)
+    for code, item in zip(map(bytes, map(attrgetter("code_json"), parts)), items, strict=True):
+        groups[code].append(item)
+    return groups
 
 
 def by_key(resources: Iterable[R]) -> dict[str, R]:

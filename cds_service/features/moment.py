@@ -63,10 +63,15 @@ class Moment:
             self.used[name] = self._compute(FEATURES[name])
         return self.used[name]
 
-    @cached_property
+    @property
     def before_operation(self) -> "Moment":
+        return self._earlier or self
+
+    @cached_property
+    def _earlier(self) -> "Moment | None":
+        """Never itself: that cycle would keep the whole chart until the next collection."""
         if not (self.operation and self.operation.begun and self.operation.start < self.at):
-            return self
+            return None
         start = self.operation.start
         history = min(self.rules.calendar.latest(start), self.visible)
         return replace(self, at=start, visible=start, history_until=history, is_past=True)

@@ -151,19 +151,28 @@ read_contained = part_reader(tuple[Contained, ...], "contained")
 
 
 class DrugRecord(Record):
-    medication_codeable_concept: Concept | None = None
     medication_reference: Reference | None = None
     contained_json: Raw = field(default=ABSENT, name="contained")
+
+    @property
+    def drug(self) -> Concept | None:
+        """Its medicationCodeableConcept."""
+        raise NotImplementedError
 
 
 class Prescribed(DrugRecord):
     """A drug that is to be taken, and not one dose of it."""
 
+    medication_codeable_concept: Concept | None = None
     category: Concepts | None = None
     reason_code: Concepts | None = None
     reason_reference: tuple[Reference, ...] = ()
     note: tuple[Annotation, ...] | str = ()
     meta: Meta | None = None
+
+    @property
+    def drug(self) -> Concept | None:
+        return self.medication_codeable_concept
 
 
 class Dispense(Element, frozen=True):
@@ -200,12 +209,17 @@ class Given(Element, frozen=True):
 
 
 class MedicationAdministration(DrugRecord):
+    drug_json: Raw = field(default=ABSENT, name="medicationCodeableConcept")
     request: Reference | None = None
     effective_date_time: str | None = None
     effective_period: Period | None = None
     dosage: Given | tuple[Given, ...] | None = None
     not_given: bool | None = None  # STU3
     was_not_given: bool | None = None  # DSTU2
+
+    @property
+    def drug(self) -> Concept | None:
+        return read_concept(self.drug_json)
 
 
 class Procedure(Record):

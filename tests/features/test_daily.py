@@ -1,5 +1,7 @@
+import gc
 import random
 import statistics
+import weakref
 from datetime import datetime
 
 import pytest
@@ -142,6 +144,7 @@ def test_a_list_that_is_not_whole_is_unknown_and_never_zero():
     course = course_of(*chart, gaps=["MedicationAdministration"])
     assert list(daily_gaps(course)) == ["MedicationAdministration"]
     assert daily_gaps(course, ["heart_rate.max"]) == {}
+    assert daily_gaps(course_of(dose({"coding": "lorazepam"}, -1, 1)))
     assert daily_gaps(course_of(screen(-1, "Positive", effectiveDateTime="last night")))
 
 
@@ -260,3 +263,17 @@ def test_each_performed_case_is_listed_once():
     )
     cases = [[r.source for r in case.records] for case in screening.performed_operations(course)]
     assert cases == [["Procedure/colon"], ["Procedure/hip", "ServiceRequest/o"]]
+
+
+def test_an_assessment_is_freed_without_the_garbage_collector():
+    chart = _records(random.Random(0), -1)
+    site, records = default_assessor(), records_of(admission(hour(-9)), *chart)
+    watched = weakref.ref(records)
+    gc.disable()
+    try:
+        assert site.assess(records, AT).to_json()
+        assert daily_values(site.course(records), AT)
+        del records
+        assert watched() is None
+    finally:
+        gc.enable()

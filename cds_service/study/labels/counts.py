@@ -63,7 +63,7 @@ class Counts:
         return len(set(map(self.course.calendar.day, during)))
 
     def is_whole(self, admission: Admission, kind: str) -> bool:
-        if any(name in self.course.records.gaps for name in _LISTS[kind]):
+        if any(map(self.course.gap, _LISTS[kind])):
             return False
         if kind != "keyword":
             return True
