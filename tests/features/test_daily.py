@@ -277,3 +277,17 @@ def test_an_assessment_is_freed_without_the_garbage_collector():
         assert watched() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_batch_reads_the_same_inputs_as_a_hook(seed):
+    chance, site = random.Random(seed), default_assessor()
+    chart = [r for _ in range(5) for r in _records(chance, -chance.uniform(0, 50))]
+    for total, code in ((50, "59460-6"), (None, "59453-1")):
+        part = {"code": coded(LOINC, "59454-9"), "valueInteger": chance.choice([0, 25])}
+        when = hour(-chance.uniform(0, 50))
+        chart.append(observation((LOINC, code), total, when=when, component=[part]))
+    chart = [one | {"status": "cancelled"} if chance.random() < 0.2 else one for one in chart]
+    as_hook, as_batch = records_of(*chart), records_of(*chart)
+    as_batch.is_sorted = True
+    assert site.assess(as_batch, AT).features == site.assess(as_hook, AT).features
