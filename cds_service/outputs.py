@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from secrets import token_hex
 
 from cds_service.errors import BadInput
 
@@ -33,21 +33,24 @@ def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode("utf-8-sig")
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    write_whole({path: csv_bytes(header, rows)})
+def write_csv(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], private: bool = True
+) -> None:
+    write_whole({path: csv_bytes(header, rows)}, private)
 
 
-def write_whole(files: Mapping[Path, bytes]) -> None:
-    """No file is replaced until all are on the disk. Only their owner can read them."""
+def write_whole(files: Mapping[Path, bytes], private: bool = True) -> None:
+    """No file is replaced until all are on the disk. Only its owner can read a private one."""
     drafts: dict[Path, Path] = {}
     try:
         for path, content in files.items():
             if path.is_dir():
                 raise BadInput(f"{path}: is a folder")
             path.parent.mkdir(parents=True, exist_ok=True)
-            with NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as draft:
-                drafts[path] = Path(draft.name)
-                draft.write(content)
+            draft = path.with_name(f".{token_hex(8)}.part")
+            draft.touch(0o600 if private else 0o666, exist_ok=False)
+            drafts[path] = draft
+            draft.write_bytes(content)
         for path, drafted in drafts.items():
             drafted.replace(path)
     except OSError as error:

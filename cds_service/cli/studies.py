@@ -1,10 +1,12 @@
 """What train and validate share: the options, reading a cohort, and writing the files."""
 
 import os
-from collections.abc import Mapping, Sequence
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
 import click
 from msgspec import structs
@@ -12,7 +14,7 @@ from msgspec import structs
 from cds_service import config
 from cds_service.assess import Assessor
 from cds_service.batch.run import Batch
-from cds_service.cli.loading import collect, instant_of
+from cds_service.cli.loading import collect, instant_of, progress
 from cds_service.cli.report import wrapped
 from cds_service.errors import BadInput
 from cds_service.models.catalogue import read_model
@@ -31,6 +33,20 @@ from cds_service.study.registry import read_registry
 from cds_service.study.report.findings import Report
 from cds_service.terminology.tables import suggestion
 from cds_service.versions import table_versions
+
+T = TypeVar("T")
+
+_QUIET_SECONDS = 10
+
+
+def logged(items: Sequence[T], label: str) -> Iterator[T]:
+    """A bar on a terminal. Elsewhere a line now and then, since fitting can take an hour."""
+    shown = time.monotonic()
+    for done, item in enumerate(progress(items, label)):
+        if not sys.stderr.isatty() and (not done or time.monotonic() > shown + _QUIET_SECONDS):
+            click.echo(f"{label}: {done + 1} of {len(items)}", err=True)
+            shown = time.monotonic()
+        yield item
 
 
 @dataclass
@@ -54,7 +70,7 @@ class Study:
         self.tables = table_versions(self.site)
         self._since = instant_of(self.since, self.site.calendar, "--since")
         split_at = instant_of(self.split_date, self.site.calendar, "--split-date")
-        self.plan = Plan(self.folds, self.repeats, self.seed, split_at)
+        self.plan = Plan(self.folds, self.repeats, self.seed, split_at, self.split_date)
         installed = self.site.config.models_dir
         if installed and Path(installed).resolve() == self.out.resolve():
             raise BadInput(
@@ -109,7 +125,7 @@ class Study:
 
     def write(self, report: Report) -> None:
         found, files = report
-        write_whole({self.out / name: content for name, content in files.items()})
+        write_whole({self.out / name: content for name, content in files.items()}, private=False)
         click.echo(click.style(found["verdict"]["headline"], bold=True))
         for point in found["verdict"]["points"]:
             click.echo(wrapped(f"- {point}", indent=""))

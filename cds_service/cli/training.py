@@ -84,15 +84,14 @@ def train(recipe: "RecipeId", only: Sequence[str], **options: Any) -> None:
     from cds_service.study import extra
 
     extra.require()
-    from cds_service.cli.loading import progress
-    from cds_service.cli.studies import Study
+    from cds_service.cli.studies import Study, logged
     from cds_service.study.fitting import training
     from cds_service.study.inputs import candidates
     from cds_service.study.report import findings
 
     learners, study = training.learners_of(recipe, only), Study(**options)
     cohort, plan = study.read(recipe, candidates(recipe, study.site.terms)), study.plan
-    trained = training.train(cohort, plan, learners, study.tables, study.workers or 1, progress)
+    trained = training.train(cohort, plan, learners, study.tables, study.workers or 1, logged)
     study.write(findings.of_training(trained, cohort, plan, study.tables))
 
 

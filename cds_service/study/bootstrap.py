@@ -10,6 +10,8 @@ from cds_service.study.arrays import Patients, Rows
 Interval = tuple[float, float]
 
 ROUNDS = 1000
+# Above this, intervals are narrow, and fewer draws place their ends well enough.
+_MANY_ROWS = 2000
 # With more of the draws undefined than this, those that remain would flatter the figure.
 _MOST_UNDEFINED = 0.1
 
@@ -17,10 +19,11 @@ _MOST_UNDEFINED = 0.1
 def intervals(
     patients: Patients,
     figures: Callable[[Rows], Mapping[str, float]],
-    rounds: int = ROUNDS,
+    rounds: int | None = None,
     seed: int = 0,
 ) -> dict[str, Interval]:
     """The central 95% of each figure."""
+    rounds = rounds or (ROUNDS // 4 if len(patients) > _MANY_ROWS else ROUNDS)
     drawn = [figures(rows) for rows in _resamples(patients, rounds, seed)]
     return {name: _central([found[name] for found in drawn]) for name in drawn[0]}
 

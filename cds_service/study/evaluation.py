@@ -23,8 +23,6 @@ POPULATIONS: dict[str, Callable[[Case], bool | None]] = {
     "Not delirious now": lambda case: case.not_delirious,
     "Never delirious before": lambda case: case.never_delirious,
 }
-# Above this many rows intervals are narrow, and fewer draws place their ends well enough.
-_MANY_ROWS, _FEWER_ROUNDS = 2000, 200
 
 
 @dataclass(frozen=True)
@@ -51,8 +49,7 @@ class Scored:
             found = [figures(y, score, alert) for score, alert in repeats]
             return {name: sum(each[name] for each in found) / len(found) for name in found[0]}
 
-        rounds = _FEWER_ROUNDS if len(self.cohort) > _MANY_ROWS else bootstrap.ROUNDS
-        intervals = bootstrap.intervals(self.cohort.patients, averaged, rounds)
+        intervals = bootstrap.intervals(self.cohort.patients, averaged)
         # Drawing again only ever adds to these, so their intervals could even miss them.
         intervals |= {name: (np.nan, np.nan) for name in intervals if name.endswith("_error")}
         return (

@@ -27,6 +27,8 @@ class Plan:
     seed: int = 0
     # Instead of folds: fit on what came before this instant, and test on later patients.
     split_at: float | None = None
+    # As it was given.
+    split_date: str | None = None
 
     def splits(self, cohort: Cohort) -> list[Split]:
         """Repeat after repeat."""
@@ -65,7 +67,7 @@ class Plan:
     def to_json(self) -> Json:
         if self.split_at is None:
             return {"folds": self.folds, "repeats": self.repeats, "seed": self.seed}
-        return {"split_date": date_of(self.split_at + 12 * 3600), "seed": self.seed}
+        return {"split_date": self.split_date, "seed": self.seed}
 
 
 def working_threshold(model: Model) -> float:

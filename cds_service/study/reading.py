@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
@@ -29,6 +30,8 @@ Values = Mapping[str, float | None]
 # A case with its inputs, or why it is left out.
 Found = tuple[Case, Values] | str
 
+# Some systems end an open admission in the year 9999.
+_MOST_DAYS = 1000
 _UNPLANNED = (
     "{:,} of the operations had no order or booking before they began. Their kind is taken from "
     "the record of the procedure, which may say more than was planned."
@@ -107,7 +110,7 @@ class Reader:
         names, unread = (*self.names, "age_years"), daily_gaps(course, self.names)
         until = _last_known(course)
         for admission in course.admissions:
-            for at in screening.mornings(admission, site.calendar.zone, until):
+            for at in islice(screening.mornings(admission, site.calendar.zone, until), _MOST_DAYS):
                 if course.admission_at(at) is not admission:
                     continue
                 if unread:

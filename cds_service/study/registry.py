@@ -19,8 +19,8 @@ from cds_service.study.cohort import Case, Cohort, Origin, digest_of
 from cds_service.study.inputs import About, possible
 from cds_service.terminology.tables import Row, headings, suggestion
 
-_OTHER_COLUMNS = "delirium", "patient", "date", "sex", "language", "method"
-# The headings that SURGE-Ahead's own library asks for.
+_OTHER_COLUMNS = "delirium", "patient", "encounter", "date", "sex", "language", "method"
+# Chiefly the headings that SURGE-Ahead's own library asks for.
 _ALSO_HEADED = {
     "age_months": "age (months)",
     "asa_class": "asa class (score)",
@@ -36,16 +36,13 @@ _ALSO_HEADED = {
     "moca_orientation": "moca orientation (subscore)",
     "multimorbidity": "multimorbidity (score)",
     "recent_fall": "recent fall (yes/no)",
+    "sex": "gender",
     "surgery_minutes": "estimated cut-to-suture time (minutes)",
 }
 _AGES = {"age_years", "age_months"}
 _SEXES = {"f": "female", "m": "male"}
 _ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5}
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_LIMITS = (
-    "The outcomes and inputs are as the file gives them. Nothing could check that each input was "
-    "known before the outcome, or more about the patients than their age."
-)
 
 
 def read_registry(
@@ -77,8 +74,21 @@ def read_registry(
             everything.append(digest_of([delirium, *values.values()]))
     patients = len({row["patient"] or row.place for row in rows})
     method, digest = sheets.method_of(rows, "method"), digest_of(sorted(everything))
-    origin = Origin("CSV rows", method, digest, left_out, patients, (_LIMITS,))
+    origin = Origin("CSV rows", method, digest, left_out, patients, _cautions(columns, inputs))
     return Cohort(recipe, inputs, np.reshape(lines, (len(cases), len(inputs))), cases, origin)
+
+
+def _cautions(columns: Mapping[str, str], inputs: Mapping[str, About]) -> tuple[str, ...]:
+    holds = {
+        "The inputs and outcomes are as the file gives them. Nothing could check that each input "
+        "was known in time, or anything but age about whether the model applies.": True,
+        "The file names no patients, so each row is taken as a different one.": "patient"
+        not in columns,
+        "The file gives age in years, so the months are taken as halfway through the year.": (
+            "age_months" in inputs and _AGES & columns.keys() == {"age_years"}
+        ),
+    }
+    return tuple(caution for caution, held in holds.items() if held)
 
 
 def _columns(

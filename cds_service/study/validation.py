@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cds_service.errors import BadInput
 from cds_service.models.build import recalibrated
 from cds_service.models.catalogue import model_bytes, model_of
 from cds_service.models.formula import logistic, logit
@@ -32,6 +33,11 @@ def validate(model: Model, cohort: Cohort) -> Scored:
 
 def recalibrate(model: Model, before: Scored, plan: Plan, tables: dict[str, str]) -> Recalibration:
     cohort, scores = before.cohort, before.scores[0]
+    if same_data(model, cohort):
+        raise BadInput(
+            "--recalibrate: the model was fitted or recalibrated on these very data, so none "
+            "can be held out. Give it other or later patients"
+        )
 
     def moved(rows: Rows, figures: Json | None = None) -> Model:
         step = calibration.platt(cohort.y[rows], logit(scores[rows]))
@@ -51,9 +57,13 @@ def recalibrate(model: Model, before: Scored, plan: Plan, tables: dict[str, str]
     return Recalibration(new, scored, figures)
 
 
+def same_data(model: Model, cohort: Cohort) -> bool:
+    return any(fit.digest == cohort.origin.digest for fit in model.fits)
+
+
 def seen_before(model: Model, cohort: Cohort) -> str:
     """Why these rows may be no fair test; empty if nothing says so."""
-    if any(fit.digest == cohort.origin.digest for fit in model.fits):
+    if same_data(model, cohort):
         return (
             "These are the very data that the model was fitted or recalibrated on, so the figures "
             "below flatter it. Use the report that came with the model, or test on later patients."

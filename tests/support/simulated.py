@@ -6,21 +6,26 @@ Each chart also holds what happened afterwards, which gives the outcome away to 
 import json
 import math
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
+from cds_service.study import reading
+from cds_service.study.inputs import candidates
 from cds_service.study.metrics import auroc
+from cds_service.study.outcomes import Outcomes
 from tests.support import charts
+from tests.support.assessing import default_assessor
 from tests.support.charts import ALZHEIMER, CAM, DELIRIUM, HIP, LOINC, LORAZEPAM, RXNORM, SNOMED
-from tests.support.courses import dose
+from tests.support.courses import dose, records_of
 
 FIRST_DAY = datetime(2023, 1, 2, 8, tzinfo=UTC)
 KNEE, BYPASS = (SNOMED, "179344006"), (SNOMED, "232717009")
 AORTA, BREAST = (SNOMED, "21574003"), (SNOMED, "392021009")
 DEPRESSION = charts.ICD10CM, "F32.9"
-ZOLPIDEM = RXNORM, "39993"
+ZOLPIDEM, PARACETAMOL = (RXNORM, "39993"), (RXNORM, "161")
 HOME_DRUGS = "1191", "4603", "6809", "6918", "7646", "10582", "17767", "29046", "83367"
 
 
@@ -139,6 +144,7 @@ def preop_logistic(chart):
 
 def daily(chart):
     delirious = False
+    chart.add(dose(PARACETAMOL, None, 1000, effectiveDateTime=chart.at(0)))
     # The first 05:00 is 21 hours in.
     for morning in range(21, 21 + 4 * 24, 24):
         z = -2.4 + 0.05 * (chart.age - 70) + 1.6 * delirious
@@ -158,12 +164,27 @@ COHORTS = {
 }
 
 
-def simulate(recipe, patients, seed=0):
+def _charts(recipe, patients, seed):
     (fill, youngest), random = COHORTS[recipe], Random(seed)
-    found = Simulated([], [], [])
     for number in range(patients):
         fill(chart := Chart(number, random, youngest))
+        yield chart
+
+
+def simulate(recipe, patients, seed=0):
+    found = Simulated([], [], [])
+    for chart in _charts(recipe, patients, seed):
         found.resources.extend(chart.resources)
         found.truth.extend(z for z, _ in chart.rows)
         found.outcomes.extend(y for _, y in chart.rows)
     return found
+
+
+@cache
+def cohort_of(recipe, patients, seed=0):
+    """As `train` would read them."""
+    site = default_assessor()
+    inputs = candidates(recipe, site.terms)
+    reader = reading.Reader(recipe, tuple(inputs), Outcomes(recipe, "screen"))
+    shares = (reader(site, records_of(*one.resources)) for one in _charts(recipe, patients, seed))
+    return reading.cohort_of(reader, inputs, shares)

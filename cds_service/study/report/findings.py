@@ -17,7 +17,7 @@ from cds_service.study.report import inputs, papers
 from cds_service.study.report.curves import curves
 from cds_service.study.report.subgroups import LEAST_JUDGED, LEAST_SHOWN, by_subgroup
 from cds_service.study.report.verdict import verdict
-from cds_service.study.validation import Recalibration, seen_before
+from cds_service.study.validation import Recalibration, same_data, seen_before
 
 if TYPE_CHECKING:
     from cds_service.study.fitting.training import Training
@@ -45,7 +45,7 @@ def of_validation(
     cohort = scored.cohort
     found = _findings(model, cohort, scored, scored.measure(evaluation.overall), tables) | {
         "seen_before": seen_before(model, cohort),
-        "same_data": any(fit.digest == cohort.origin.digest for fit in model.fits),
+        "same_data": same_data(model, cohort),
         "inputs": inputs.by_input(cohort, {}),
     }
     if new is None:

@@ -42,7 +42,8 @@ def _headline(found: Json) -> tuple[str, str]:
         use = "labelling admissions" if found["recipe"] == "actions" else "patient care"
         return "bad", f"This model is not fit for {use}."
     if found["seen_before"]:
-        return "bad" if found["same_data"] else "warn", "This may be no fair test of the model."
+        level, how_sure = ("bad", "is") if found["same_data"] else ("warn", "may be")
+        return level, f"This {how_sure} no fair test of the model."
     if not _beats_chance(found):
         return "bad", "These data do not show that the model is better than chance."
     if found["recipe"] == "actions":
