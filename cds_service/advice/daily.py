@@ -7,7 +7,7 @@ from msgspec import Struct
 from cds_service.advice.cards import Card, card
 from cds_service.advice.risk import EXTENSION
 from cds_service.advice.situation import Situation
-from cds_service.advice.text import line, percent, place
+from cds_service.advice.text import line, percent, place, quoted
 from cds_service.models.result import BANDS, Daily, band_of
 
 _MOST_DRIVERS = 3
@@ -56,7 +56,7 @@ def daily_card(situation: Situation, risk: DailyRisk, at: float) -> Card | None:
         "info",
         [*(f"{lead}. {driver}" for driver in risk.drivers[:1]), lead],
         [
-            line("What raises it", risk.drivers),
+            line("What raises it", map(quoted, risk.drivers)),
             line("Risk factors", situation.factors.leading_to("at_risk", "high_bundle")),
             line("Drugs to review", situation.risky_drugs),
             "Screen for delirium today, and check that preventive care is in place.",

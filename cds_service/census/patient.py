@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -19,10 +19,11 @@ from cds_service.chart.records import Records
 from cds_service.features.daily import daily_values
 from cds_service.features.screening import last_screen
 from cds_service.fhir.dates import ALWAYS, DAY, HOUR, iso
-from cds_service.hooks.answered import assess_answered
 from cds_service.models.result import Daily
-from cds_service.store.answers import Answer
 from cds_service.store.census import Entry
+
+if TYPE_CHECKING:
+    from cds_service.store.answers import Answer
 
 _encode = msgspec.json.encode
 
@@ -47,7 +48,7 @@ class Visit:
     at: float
     screen_hours: float
     # By patient.
-    answers: Mapping[str, Sequence[Answer]]
+    answers: Mapping[str, Sequence["Answer"]]
     with_findings: bool
     with_json: bool
 
@@ -84,8 +85,7 @@ class Visit:
         assessor: Assessor,
         records: Records,
     ) -> Line:
-        answers = self.answers.get(entry.patient, ())
-        assessment = assess_answered(assessor, records, answers, at=self.at)
+        assessment = self._answered(assessor, records)
         if (age := assessment.moment["age_years"].value) is not None:
             entry.age = int(age)
         self._add_screen(entry, course, admission.start if admission else ALWAYS)
@@ -100,6 +100,14 @@ class Visit:
             findings |= {"daily_inputs": assessment.daily.inputs} if assessment.daily else {}
         line = self._json(assessor, course, assessment, daily, entry) if self.with_json else {}
         return self._line(entry, findings, line)
+
+    def _answered(self, assessor: Assessor, records: Records) -> Assessment:
+        if answers := self.answers.get(records.patient.key):
+            # It brings SQLAlchemy, which a worker otherwise does without.
+            from cds_service.hooks.answered import assess_answered
+
+            return assess_answered(assessor, records, answers, at=self.at)
+        return assessor.assess(records, self.at)
 
     def _add_screen(self, entry: Entry, course: Course, admitted: float) -> None:
         screen = last_screen(course, self.at)

@@ -8,10 +8,14 @@ from pathlib import Path
 from cds_service.assess import CLOCK_SKEW, Assessor
 from cds_service.config import Census, Client, Config
 from cds_service.errors import BadInput
-from cds_service.fhir.dates import last_morning
+from cds_service.fhir.dates import HOUR, NEVER, last_morning
+from cds_service.sources.files import find_files
 from cds_service.store.census import Owner
 from cds_service.store.database import Database
 from cds_service.store.runs import newest_list
+
+# Files that are this much older than the census's instant are an earlier day's.
+STALE = 20 * HOUR
 
 
 @dataclass(frozen=True)
@@ -74,20 +78,29 @@ def plan_of(
     elif at < morning:
         why = "its instant is before this morning's (--keep keeps it)"
     else:
-        why = _why_foreign(assessor.config, client, paths, own) if paths else ""
+        why = _why_foreign(assessor.config, client, paths, own, at) if paths else ""
     if keep and why:
         raise BadInput(f"--keep: this census cannot be kept, as {why}")
     return Plan(client, at, tuple(paths) or own, why)
 
 
-def _why_foreign(config: Config, client: Client, paths: Sequence[Path], own: Sequence[Path]) -> str:
+def _why_foreign(
+    config: Config, client: Client, paths: Sequence[Path], own: Sequence[Path], at: float
+) -> str:
     """Trial files must not displace the list."""
     if own or (client.census and client.census.remote):
         is_own = _named(own) == _named(paths)
         return "" if is_own else "the configuration names another source (--keep keeps it)"
+    if written_at(paths) < at - STALE:
+        return "its files are not today's"
     last = newest_list(Database(config.store), owner_of(client))
     is_same = last is None or last.summary.source == _named(paths)
     return "" if is_same else "the last list came from other files (--keep keeps it)"
+
+
+def written_at(paths: Sequence[Path]) -> float:
+    files = find_files(paths) if paths else []
+    return max((file.stat().st_mtime for file in files), default=NEVER)
 
 
 def _named(paths: Sequence[Path]) -> str:

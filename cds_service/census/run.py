@@ -1,7 +1,6 @@
 """Takes one census."""
 
 import re
-import time
 from collections import Counter
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
@@ -14,11 +13,10 @@ from cds_service.assess import Assessor
 from cds_service.batch.results import Account, Done
 from cds_service.batch.run import USUAL_TYPES, Batch
 from cds_service.census.patient import InHospital, Line, Visit
-from cds_service.census.plan import Plan
+from cds_service.census.plan import STALE, Plan, written_at
 from cds_service.errors import BadInput
 from cds_service.fhir.dates import HOUR
 from cds_service.fhir.resources import RECORD_TYPES
-from cds_service.sources.files import find_files
 from cds_service.store.answers import Answer, answers_until
 from cds_service.store.census import Entry, Summary, Ward, as_key, stamp_of
 from cds_service.store.engines import check_folder, engine_of, file_of
@@ -26,8 +24,8 @@ from cds_service.store.migrate import migrate
 from cds_service.store.runs import writing
 from cds_service.versions import versions_of
 
-# Files that are this much older than the census's instant get a warning; and fail, as yesterday's.
-_AGING, _STALE = 6 * HOUR, 20 * HOUR
+# Files that are this much older than the census's instant get a warning.
+_AGING = 6 * HOUR
 
 
 @dataclass
@@ -40,7 +38,7 @@ class Taker:
 
     def take(self, show: Callable[[Line], None]) -> Summary:
         if self.plan.why_not_kept:
-            return self._count(show, {})
+            return self._count(show)
         engine = engine_of(self.assessor.config.store)
         check_folder(engine)
         migrate(engine)
@@ -52,13 +50,14 @@ class Taker:
                 writer.add(line.entry, line.findings)
                 show(line)
 
-            summary = replace(self._count(keep, self._age_of_files()), versions=versions)
+            exported = self._early_export()
+            summary = replace(self._count(keep), versions=versions, exported=exported)
             if summary.partial and not summary.patients:
                 raise BadInput(f"nobody could be listed: {'; '.join(list(summary.damage)[:3])}")
             writer.publish(summary)
         return summary
 
-    def _count(self, show: Callable[[Line], None], damage: dict[str, int]) -> Summary:
+    def _count(self, show: Callable[[Line], None]) -> Summary:
         self.assessor.require_fit()
         whys = Counter[str]()
         wards: dict[tuple[str, str], Ward] = {}
@@ -80,7 +79,7 @@ class Taker:
         return Summary(
             source=self.plan.source,
             wards=[wards[place] for place in sorted(wards, key=_ward_order)],
-            damage=damage | _damage_in(batch.account) | whys,
+            damage=_damage_in(batch.account) | whys,
             partial=bool(batch.account.may_miss_patients),
         )
 
@@ -110,22 +109,21 @@ class Taker:
         migrate(engine)
         return answers_until(engine, *self.plan.owner, self.plan.at)
 
-    def _age_of_files(self) -> dict[str, int]:
+    def _early_export(self) -> float | None:
         """An export that was not renewed would pass for today's."""
-        files = find_files(self.plan.paths) if self.plan.paths else []
-        written = max((file.stat().st_mtime for file in files), default=time.time())
-        said = f"the newest file was written on {self.assessor.calendar.show(written)}"
-        if written < self.plan.at - _STALE:
-            raise BadInput(f"{self.plan.source}: {said}, so this is not today's export")
-        return (
-            {f"{said}, so the hours since are missing": 1}
-            if written < self.plan.at - _AGING
-            else {}
-        )
+        written = written_at(self.plan.paths)
+        if written < self.plan.at - STALE:
+            when = self.assessor.calendar.show(written)
+            raise BadInput(f"{self.plan.source}: written on {when}, so this is not today's export")
+        return written if written < self.plan.at - _AGING else None
 
 
 def _damage_in(account: Account) -> dict[str, int]:
-    return dict(account.skipped.most_common()) or dict.fromkeys(account.may_miss_patients, 1)
+    lists = [f"{name}: {why}" for name, why in account.incomplete.items()]
+    # Whatever was skipped is usually also the cause of the rest.
+    return dict(account.skipped.most_common()) or dict.fromkeys(
+        account.may_miss_patients + lists, 1
+    )
 
 
 def _ward_order(place: tuple[str, str]) -> list[object]:

@@ -65,6 +65,9 @@ def _take(
     warn(Counter(summary.damage))
     if summary.partial:
         click.echo("Warning: admissions were lost, so patients may be missing", err=True)
+    if summary.exported:
+        when = assessor.calendar.show(summary.exported)
+        click.echo(f"Warning: the files are of {when}, so the hours since are missing", err=True)
     if not summary.patients:
         click.echo("Warning: nobody is in hospital; check --at and inpatient_classes", err=True)
     title = f"Census as of {assessor.calendar.show(plan.at)}: {counts_of(summary.wards)}"

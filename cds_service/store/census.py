@@ -94,6 +94,8 @@ class Summary(Struct):
     damage: dict[str, int] = {}
     # Whether patients may be missing, because the admissions were not read whole.
     partial: bool = False
+    # When its files were written, if that is long before its instant.
+    exported: float | None = None
     # Why a run failed.
     error: str = ""
 

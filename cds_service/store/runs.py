@@ -31,6 +31,8 @@ from cds_service.store.schema import census_runs as runs
 
 # Small, so that a hook call never waits long for SQLite's lock.
 _BATCH = 200
+# So many patients do not all leave in a day.
+_NEVER_EMPTIES = 10
 
 OF_OWNER = [runs.c[name] == bindparam(name) for name in Owner._fields]
 IS_WHOLE = runs.c.state == bindparam("whole")
@@ -139,10 +141,9 @@ class Writer:
         self._flush()
         with transaction(self._engine, writing=False) as connection:
             held = connection.scalar(select(func.count()).where(entries.c.run == self.id))
-            same = _LIST.where(runs.c.at == self._at)
-            rival = connection.execute(same, self._owner._asdict() | {"whole": WHOLE}).first()
-        if rival and (harm := _harm(summary, run_of(rival).summary)):
-            raise BadInput(f"{harm}; the list of this instant that was read better stays")
+            last = connection.execute(_LIST, self._owner._asdict() | {"whole": WHOLE}).first()
+        if last and (harm := _harm(summary, self._at, run_of(last))):
+            raise BadInput(f"{harm}; the last list stays")
         if held != summary.patients:
             raise BadInput("the store lost entries of this run while it lasted; run it again")
         self.end(WHOLE, summary)
@@ -173,10 +174,15 @@ def writing(engine: Engine, owner: Owner, at: float, model: str) -> Iterator[Wri
         raise
 
 
-def _harm(new: Summary, old: Summary) -> str:
-    """Running again must not trade a list for a more damaged one."""
+def _harm(new: Summary, at: float, last: Run) -> str:
+    """Why the new list must not take the last one's place; empty if it may."""
+    old = last.summary
+    if at >= last.at and not new.patients and old.patients >= _NEVER_EMPTIES:
+        return f"nobody is in hospital, after {old.patients:,}, so the Encounters must be missing"
+    # Running again must not trade a list for a more damaged one.
     is_worse = (new.partial, sum(new.damage.values())) > (old.partial, sum(old.damage.values()))
-    return next((what for what in new.damage if is_worse and what not in old.damage), "")
+    added = (what for what in new.damage if what not in old.damage)
+    return next(added, "") if at == last.at and is_worse else ""
 
 
 def _cause_of(error: BaseException) -> str:

@@ -139,8 +139,8 @@ census_entries = Table(
     # JSON, deflated.
     Column("findings", LargeBinary, nullable=False),
     Index("census_entries_by_time", "at"),
-    Index("census_entries_by_priority", "run", "priority"),
-    Index("census_entries_by_ward", "run", "hospital", "ward"),
+    Index("census_entries_by_priority", "run", "priority", "overdue"),
+    Index("census_entries_by_ward", "run", "ward", "hospital", "priority"),
 )
 
 # "Seen by". Rows are only added: one with `seen` 0 takes that user's tick back.

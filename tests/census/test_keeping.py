@@ -24,6 +24,7 @@ from cds_service.store.retention import purge
 from cds_service.store.rounds import User, add_view, tick
 from cds_service.store.schema import census_entries
 from tests.census.hospital import MORNING, SERVER, Hospital, before, export, inpatient, screen
+from tests.support import charts as c
 from tests.support.ehr import ISSUER
 from tests.support.models import daily_model
 from tests.support.needs import need
@@ -79,6 +80,9 @@ def test_with_no_source_configured_the_first_files_are_the_source(hospital, tmp_
     files, trial = hospital.admit(*ward()), export(tmp_path / "trial", inpatient("x"))
     said = [hospital.run("census", path).stdout for path in (files, trial, files)]
     assert ["Not kept" in text for text in said] == [False, True, False]
+    for path in files.iterdir():
+        os.utime(path, (MORNING - DAY,) * 2)
+    assert "not today's" in hospital.run("census", files).stdout
 
 
 def test_each_client_gets_its_own_list_whatever_happens_to_anothers(hospital):
@@ -141,6 +145,23 @@ def test_with_no_admission_readable_the_run_fails(after_yesterday):
     (after_yesterday.files / "Encounter.ndjson").write_text('{"resourceType": "Encounter", "id"\n')
     assert "Encounter.ndjson" in after_yesterday.run("census", status=2).stderr
     assert_only_yesterdays_list_stands(after_yesterday)
+
+
+def test_an_export_without_its_encounters_does_not_empty_the_list(hospital):
+    hospital.admit(*ward(10))
+    hospital.yesterday()
+    (hospital.files / "Encounter.ndjson").unlink()
+    assert "Encounters must be missing" in hospital.run("census", status=2).stderr
+    assert len(hospital.listed()) == 10
+
+
+def test_two_people_under_one_id_stop_nothing(hospital):
+    hospital.admit()
+    for age in (70, 80):
+        chart = c.bundle(*inpatient("a", age=age), type="collection")
+        (hospital.files / f"{age}.json").write_text(json.dumps(chart))
+    hospital.run("census")
+    assert [entry.group for entry in hospital.listed().values()] == ["not-assessed", "raised"]
 
 
 def test_a_patient_missing_from_the_export_is_listed_first(after_yesterday):

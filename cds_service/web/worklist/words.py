@@ -107,8 +107,11 @@ class Words:
             text = "Not all admissions could be read. Compare it with the ward's own list."
             yield Notice("bad", "Patients may be missing from this list.", text, damage)
         elif damage:
-            text = "Risks may be higher than shown. Tell your IT team."
+            text = "Where that touches a patient, their row says so. Tell your IT team."
             yield Notice("warn", "Some of the data could not be used.", text, damage)
+        if run.summary.exported:
+            title = f"The data were exported on {self.when(run.summary.exported)}."
+            yield Notice("warn", title, "The admissions and screens since are missing.", [])
         if board.is_withdrawn(run.model):
             title = "This list was ranked by a model or threshold that is no longer in use."
             yield Notice("warn", title, "Its figures are hidden. Do not rely on its order.", [])

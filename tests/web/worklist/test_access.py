@@ -1,16 +1,20 @@
 """Who may open the worklist, and what is recorded of it."""
 
+import sys
+
 import pytest
 import requests
 from msgspec.structs import replace
 
 from cds_service.config import Worklist
 from cds_service.store.schema import census_views
+from cds_service.web.demo.oauth import CLIENT_ID
 from cds_service.web.demo.records import USER
-from tests.census.hospital import inpatient
-from tests.support.ehr import metric_in
-from tests.web.app.clinic import Visit, smart_ehr
-from tests.web.worklist.team import COLLEAGUE, Member
+from tests.census.hospital import SERVER, Hospital, inpatient
+from tests.servers.processes import free_port, running
+from tests.support.ehr import PUBLIC_URL, metric_in
+from tests.web.app.clinic import Clinic, Visit, smart_ehr
+from tests.web.worklist.team import COLLEAGUE, Member, Team
 
 
 @pytest.mark.parametrize("users", [None, ()], ids=["not set up", "no users"])
@@ -107,3 +111,25 @@ def test_no_audit_no_view(team):
         assert reply.status_code == 503 and "zq7" not in reply.text
     metrics = requests.get(f"{team.clinic.url}/metrics", timeout=60).text
     assert metric_in(metrics, "store_failures_total", lost="worklist") == 3
+
+
+def test_a_real_service_of_two_workers_serves_what_the_command_kept(tmp_path):
+    hospital, port = Hospital(tmp_path), free_port()
+    url = f"http://127.0.0.1:{port}"
+    with smart_ehr(url) as ehr:
+        worklist = f'[clients.worklist]\nclient_id = "{CLIENT_ID}"\nusers = ["{ehr.base}/{USER}"]'
+        hospital.configure(client=worklist)
+        text = hospital.config.read_text().replace(SERVER, ehr.base).replace(PUBLIC_URL, url)
+        hospital.config.write_text(text)
+        hospital.run("census", hospital.admit(inpatient("a")))
+        assert f"{url}/app/worklist/callback" in hospital.run("doctor").stdout
+        serve = "serve", f"--config={hospital.config}", f"--port={port}", "--workers=2"
+        with running([sys.executable, "-m", "cds_service", *serve], url, tmp_path / "log"):
+            team = Team(Clinic(url, ehr, None), tmp_path)
+            member = team.sign_in()
+            assert [member.patients() for _ in range(6)] == [["a"]] * 6
+            assert requests.get(team.home, allow_redirects=False, timeout=60).status_code == 200
+            metrics = requests.get(f"{url}/metrics", timeout=60).text
+    assert metric_in(metrics, "census_patients") == 1 and not metric_in(metrics, "census_missing")
+    assert hospital.run("audit", "--user", USER).stdout.count("Demo Clinician") == 6
+    assert "Fictional" not in (tmp_path / "log").read_text()

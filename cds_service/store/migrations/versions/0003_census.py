@@ -34,6 +34,6 @@ def upgrade() -> None:
     _table("census_ticks", at=Double, **whose, seen=Integer)
     viewed = _texts("client server user_id user_name action run request_id patients")
     _table("census_views", at=Double, **viewed)
-    op.create_index("census_entries_by_priority", "census_entries", ["run", "priority"])
-    op.create_index("census_entries_by_ward", "census_entries", ["run", "hospital", "ward"])
+    for name, columns in {"priority": "priority overdue", "ward": "ward hospital priority"}.items():
+        op.create_index(f"census_entries_by_{name}", "census_entries", ["run", *columns.split()])
     op.create_index("census_ticks_by_patient", "census_ticks", ["patient"])
