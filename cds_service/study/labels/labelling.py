@@ -68,9 +68,17 @@ class Labelling:
         found = [*self._lacks]
         if all(label is None for label in self.labels):
             found.append(_NOBODY[self.method])
+        elif self.method in ("keywords", "actions") and (lacking := self._lacking_notes()):
+            found.append(
+                f"{lacking:,} unknown admissions have no note, or one that could not be read."
+            )
         if self.model and self.model.unfit:
             found.append(f"The clinician-actions model is unfit: {'; '.join(self.model.unfit)}.")
         return found
+
+    def _lacking_notes(self) -> int:
+        unknown = (one for one in self.admissions if one.labels[self.method] is None)
+        return sum(bool(one.notes_unread or not one.notes_read) for one in unknown)
 
     def csv(self) -> bytes:
         rows = (

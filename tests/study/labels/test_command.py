@@ -135,6 +135,13 @@ def test_an_export_without_what_a_method_reads_denies_nothing(method, tmp_path):
     assert "No admission has" in (tmp_path / "out.html").read_text()
 
 
+def test_it_says_that_notes_are_lacking(tmp_path):
+    stays = [admission(hour(n), hour(n + 9), id=f"e{n}") for n in (0, 100)]
+    export = save(tmp_path / "x.ndjson", [patient(), *stays, note("Calm.", 1)])
+    assert label(export, "keywords", tmp_path / "out.csv") == {"e0": "0", "e100": ""}
+    assert "1 unknown admissions have no note" in (tmp_path / "out.html").read_text()
+
+
 def test_a_cut_off_file_of_notes_denies_nothing(tmp_path):
     (export := tmp_path / "export").mkdir()
     save(export / "Patient.ndjson", [patient()])
