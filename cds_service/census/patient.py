@@ -104,7 +104,7 @@ class Visit:
     def _answered(self, assessor: Assessor, records: Records) -> Assessment:
         if answers := self.answers.get(records.patient.key):
             # It brings SQLAlchemy, which a worker otherwise does without.
-            from cds_service.hooks.answered import assess_answered
+            from cds_service.answered import assess_answered
 
             return assess_answered(assessor, records, answers, at=self.at)
         return assessor.assess(records, self.at)

@@ -10,6 +10,7 @@ from cds_service.advice.cards import Card
 from cds_service.advice.daily import bands_reached
 from cds_service.advice.interview import Interview
 from cds_service.advice.quieting import is_quiet, points_of
+from cds_service.answered import ANSWERS, assess_answered
 from cds_service.assess import Assessment, Assessor
 from cds_service.chart.reader import SIGNING
 from cds_service.chart.records import Records
@@ -17,7 +18,6 @@ from cds_service.config import Config
 from cds_service.errors import BadInput
 from cds_service.fhir.encode import encode
 from cds_service.hooks import logs
-from cds_service.hooks.answered import ANSWERS, assess_answered
 from cds_service.hooks.auth import Authenticator, Caller
 from cds_service.hooks.daily import DailyResults
 from cds_service.hooks.keeper import Keeper

@@ -8,10 +8,10 @@ from functools import cached_property
 import msgspec
 
 from cds_service.advice.questions import Impossible, Question
+from cds_service.answered import assess_answered
 from cds_service.assess import Assessment
 from cds_service.features.registry import FEATURES
 from cds_service.fhir.dates import DAY
-from cds_service.hooks.answered import assess_answered
 from cds_service.store.answers import TAKEN_BACK, Answer, standing
 from cds_service.web.app.session import Session, digest_of
 from cds_service.web.app.snapshot import Snapshot

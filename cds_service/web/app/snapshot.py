@@ -10,6 +10,7 @@ from urllib.parse import quote
 import msgspec
 
 from cds_service.advice.text import sentence
+from cds_service.answered import assess_answered, copies_in, kind_of
 from cds_service.assess import Assessment, Assessor
 from cds_service.chart.records import Records, Seen, by_key
 from cds_service.fhir.datatypes import Concept
@@ -24,7 +25,6 @@ from cds_service.fhir.resources import (
     Resource,
     read_concept,
 )
-from cds_service.hooks.answered import assess_answered, copies_in, kind_of
 from cds_service.sources.ehr import WrongPatient, gather
 from cds_service.sources.server import Unreadable
 from cds_service.sources.smart import allows

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from cds_service.answered import copies_in, observation_of
 from cds_service.chart.readings import VOID
 from cds_service.fhir import written
 from cds_service.fhir.dates import iso
@@ -15,7 +16,6 @@ from cds_service.fhir.decode import Page, page_of
 from cds_service.fhir.parts import NOT_JSON
 from cds_service.fhir.resources import NO_ID, Observation, Patient
 from cds_service.fhir.written import IDENTIFIER, Json
-from cds_service.hooks.answered import copies_in, observation_of
 from cds_service.sources.ehr import FHIR_ID, gather
 from cds_service.sources.server import Unreadable
 from cds_service.sources.smart import allows
