@@ -44,9 +44,8 @@ def mimic(folder: Path) -> None:
     print(f"{found['n']} days, {found['events']} positive, in {found['patients']} patients")
     for one in [{"name": "The whole procedure"} | found, *found["learners"]]:
         low, high = one["intervals"]["auroc"]
-        print(
-            f"{one['name']:<28}{one['auroc']:.3f}  {low:.2f} to {high:.2f}  {one.get('chosen_in', '')}"
-        )
+        chosen = f"chosen in {one['chosen_in']:.0%}" if "chosen_in" in one else ""
+        print(f"{one['name']:<28}{one['auroc']:.3f}  {low:.2f} to {high:.2f}  {chosen}")
     for one in found["populations"]:
         print(
             f"{one['population']:<28}{one['auroc']:.3f}  last screen {one['last_screen_auroc']:.3f}"

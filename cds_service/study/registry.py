@@ -122,7 +122,7 @@ def _has_decimal_comma(cell: str) -> bool:
 
 def _value(row: Row, name: str, about: About, decimal_commas: bool) -> float:
     cell = from_text(row[name]).lower()
-    if cell in sheets.BLANK:
+    if not cell:
         return math.nan
     if _THOUSANDS.fullmatch(cell) and not decimal_commas:
         raise row.error(f"the comma in {name} could mark decimals or thousands; leave it out")

@@ -8,6 +8,7 @@ from typing import cast, get_args
 
 from cds_service.errors import BadInput
 from cds_service.models.spec import LabelMethod
+from cds_service.outputs import from_text
 from cds_service.terminology.tables import Row, checked_rows, headings
 
 YES_OR_NO = {
@@ -15,7 +16,7 @@ YES_OR_NO = {
     **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n"), False),
 }
 # As spreadsheets, R, pandas and databases write a missing value.
-BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "null"})
+_BLANK = frozenset({"na", "n/a", "#n/a", "nan", "null"})
 _YEAR_FIRST = re.compile(r"(?P<year>\d{4})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)([ T].*)?")
 _DOTTED = re.compile(r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})( .*)?")
 
@@ -26,20 +27,23 @@ def rows_of(path: Path, columns: Sequence[str], optional: Sequence[str]) -> list
     for name in (*columns, *optional):
         if found.count(name) > 1:
             raise BadInput(f"{path}: two columns are headed {name!r}")
-    rows = checked_rows(path, columns, optional)
-    return [row for row in rows if row[columns[0]].lower() != columns[0]]
+    return [
+        Row(row.place, {n: "" if cell.lower() in _BLANK else cell for n, cell in row.cells.items()})
+        for row in checked_rows(path, columns, optional)
+        if row[columns[0]].lower() != columns[0]
+    ]
 
 
 def outcome(row: Row, column: str) -> bool | None:
     cell = row[column].lower()
-    if cell not in YES_OR_NO and cell not in BLANK:
+    if cell and cell not in YES_OR_NO:
         raise row.error(f"{column} must be 1, 0 or empty")
     return YES_OR_NO.get(cell)
 
 
 def day(row: Row, column: str) -> date | None:
     """Never 01/02/2027, which is January in one country and February in the next."""
-    if (cell := row[column].removeprefix("'")).lower() in BLANK:
+    if not (cell := from_text(row[column])):
         return None
     found = _YEAR_FIRST.fullmatch(cell) or _DOTTED.fullmatch(cell)
     try:

@@ -9,7 +9,7 @@ from cds_service.study.evaluation import Json
 from cds_service.study.page import figure, interval, percent
 
 _AUROCS = 0.7, 0.8, 0.9
-_GRADES = "poorly", "fairly", "well", "very well"
+_GRADES = "poorly", "moderately well", "well", "very well"
 # Smaller faults than these change few decisions, however sure of them a large cohort is.
 _SLOPES = 0.8, 1.25
 _LEAST_SHIFT = 0.2
