@@ -47,9 +47,7 @@ def mimic(folder: Path) -> None:
         chosen = f"chosen in {one['chosen_in']:.0%}" if "chosen_in" in one else ""
         print(f"{one['name']:<28}{one['auroc']:.3f}  {low:.2f} to {high:.2f}  {chosen}")
     for one in found["populations"]:
-        print(
-            f"{one['population']:<28}{one['auroc']:.3f}  last screen {one['last_screen_auroc']:.3f}"
-        )
+        print(f"{one['population']:<28}{one['auroc']:.3f}  last screen {one['baseline_auroc']:.3f}")
     print("Unfit:", *found["unfit"])
 
 

@@ -92,7 +92,8 @@ def train(recipe: "RecipeId", only: Sequence[str], **options: Any) -> None:
     learners, study = training.learners_of(recipe, only), Study(**options)
     cohort, plan = study.read(recipe, candidates(recipe, study.site.terms)), study.plan
     trained = training.train(cohort, plan, learners, study.tables, study.workers or 1, logged)
-    study.write(findings.of_training(trained, cohort, plan, study.tables))
+    installed = study.site.models.get(recipe)
+    study.write(findings.of_training(trained, cohort, plan, study.tables, installed))
 
 
 @click.command()

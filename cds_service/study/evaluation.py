@@ -155,17 +155,17 @@ def by_population(scored: Scored) -> list[Json]:
     found = []
     for name, chosen in POPULATIONS.items():
         if len((part := scored.where(chosen)).cohort):
-            found.append({"population": name} | _beside_last_screen(part))
+            found.append({"population": name} | beside(part, last_screen(part.cohort)))
     return found
 
 
-def _beside_last_screen(scored: Scored) -> Json:
-    baseline = last_screen(scored.cohort)
+def beside(scored: Scored, baseline: Floats) -> Json:
+    """The model's ranking, and its gain over another score of the same rows."""
 
     def figures(y: Flags, both: Floats, alert: Flags) -> dict[str, float]:
-        model, screen = ranking(y, both[:, 0], alert), metrics.auroc(y, both[:, 1])
-        gain = model["auroc"] - screen
-        return model | {"observed": float(y.mean()), "last_screen_auroc": screen, "gain": gain}
+        model, other = ranking(y, both[:, 0], alert), metrics.auroc(y, both[:, 1])
+        gain = model["auroc"] - other
+        return model | {"observed": float(y.mean()), "baseline_auroc": other, "gain": gain}
 
     # Side by side, so that both are measured on the same draws.
     both = np.stack(np.broadcast_arrays(scored.scores, baseline), axis=-1)

@@ -42,7 +42,8 @@ def test_a_recipe_finds_the_true_model_and_serves_it(recipe, simulated, study, t
     assert (found["n"], found["events"]) == (len(cohort.outcomes), sum(cohort.outcomes))
     assert found["auroc"] == pytest.approx(cohort.auroc, abs=0.02)
     assert found["calibration_slope"] == pytest.approx(1, abs=0.15)
-    assert (found["unfit"], found["ranks_only"], found["verdict"]["level"]) == ([], False, "good")
+    assert (found["unfit"], found["ranks_only"]) == ([], False)
+    assert found["verdict"]["level"] == "good" or found["published"]
     assert not any((tmp_path / "models").iterdir())
 
     command("models", "import", recipe, found["out"] / "model.json", "--config", config)
@@ -141,13 +142,20 @@ def test_a_model_fitted_on_codes_only_ranks(simulated, study):
     assert (model.ranks_only, model.fitted.label_method) == (True, "icd")
 
 
+def test_a_small_site_is_told_that_the_published_model_does_better(study, real_cohort):
+    found = study("train", "surge-ahead", real_cohort, "--learner", "ridge")
+    assert round(found["published"]["baseline_auroc"], 3) == 0.857 > found["auroc"]
+    assert any("than the published model" in point for point in found["verdict"]["points"])
+    assert "Cardiopulmonary bypass" in read_model(found["out"] / "model.json").limits[-1]
+
+
 def test_the_mimic_demo_has_its_screened_days_and_is_too_small(shared, study):
     config = ROOT / "docs/examples/mimic/config.toml"
     arguments = "train", "daily", shared / "data/mimic-iv-demo", "--config", config
     found = study(*arguments, "--learner", "shallow")
     assert (found["n"], found["events"], found["patients"]) == (458, 171, 85)
     assert found["auroc"] >= 0.81
-    assert found["populations"][0]["last_screen_auroc"] == pytest.approx(0.77, abs=0.005)
+    assert found["populations"][0]["baseline_auroc"] == pytest.approx(0.77, abs=0.005)
     assert "too few patients" in read_model(found["out"] / "model.json").unfit[0]
 
 

@@ -1,7 +1,7 @@
 """Runs the whole procedure without each fold to measure it, then on all rows to make the model."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from cds_service.errors import BadInput
 from cds_service.models.build import quantiles_of
 from cds_service.models.catalogue import model_bytes, model_of
 from cds_service.models.predictor import Predictor
+from cds_service.models.recipes import PREOPERATIVE
 from cds_service.models.spec import Model
 from cds_service.study import evaluation
 from cds_service.study.arrays import Flags, Floats
@@ -81,7 +82,8 @@ def train(
     model = outcome.model(fitted)
     groups = tuple(sorted({case.operation_group for case in cohort.cases} - {""}))
     quantiles = quantiles_of(cohort.served(Predictor(model)))
-    model = replace(model, quantiles=quantiles, trained_on=groups)
+    limits = *model.limits, *_lacking(cohort, fit.design.dropped)
+    model = replace(model, quantiles=quantiles, trained_on=groups, limits=limits)
     model = model_of(model_bytes(model), "model.json")
     if not (difference := export.difference(model, fit, cohort)) <= export.TOLERANCE:
         raise RuntimeError(f"the model file differs from the fitted model by {difference:g}")
@@ -98,6 +100,14 @@ def train(
         if all(one.id in fold.log_odds for fold in found)
     ]
     return Training(model, scored, figures, compared, unused, difference)
+
+
+def _lacking(cohort: Cohort, dropped: Iterable[str]) -> list[str]:
+    """Of a paper's few inputs, a clinician would take each to count."""
+    names = ", ".join(cohort.inputs[name].label for name in dropped)
+    if names and cohort.recipe in PREOPERATIVE:
+        return [f"It ignores these inputs, which its data lacked or never varied in: {names}."]
+    return []
 
 
 def _fold(cohort: Cohort, split: Split, learners: Sequence[Learner], seed: int) -> _Fold:

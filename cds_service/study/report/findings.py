@@ -7,6 +7,7 @@ import msgspec
 
 from cds_service.models import safety
 from cds_service.models.catalogue import model_bytes
+from cds_service.models.predictor import Predictor
 from cds_service.models.recipes import RECIPES
 from cds_service.models.spec import Model
 from cds_service.study import evaluation, page
@@ -28,15 +29,29 @@ _ROWS = {"daily": "patient-days", "actions": "admissions"}
 Report = tuple[Json, dict[str, bytes]]
 
 
-def of_training(training: "Training", cohort: Cohort, plan: Plan, tables: dict[str, str]) -> Report:
+def of_training(
+    training: "Training",
+    cohort: Cohort,
+    plan: Plan,
+    tables: dict[str, str],
+    installed: Predictor | None,
+) -> Report:
     model, scored = training.model, training.scored
     found = _findings(model, cohort, scored, training.figures, tables) | {
         "held_out": plan.to_json(),
+        "published": _beside_published(scored, installed),
         "learners": training.learners,
         "export_difference": training.export_difference,
         "inputs": inputs.by_input(cohort, training.unused),
     }
     return _report(found, scored, None, {"model.json": model_bytes(model)})
+
+
+def _beside_published(scored: Scored, installed: Predictor | None) -> Json | None:
+    """A model that the site fitted may have seen these patients, so it is no fair rival."""
+    if installed and not installed.spec.fitted and {*installed.names} <= {*scored.cohort.names}:
+        return evaluation.beside(scored, scored.cohort.served(installed))
+    return None
 
 
 def of_validation(

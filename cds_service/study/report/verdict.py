@@ -27,7 +27,7 @@ def verdict(found: Json) -> Verdict:
     points = [
         *_standing(found),
         _ranking(found),
-        *_beside_last_screen(found),
+        *_baselines(found),
         _calibration(found),
         *_workload(found),
         *_fairness(found),
@@ -57,6 +57,8 @@ def _headline(found: Json) -> tuple[str, str]:
             "warn",
             "The model beats chance here, but there are too few patients to be sure of more.",
         )
+    if (published := found.get("published")) and not published["intervals"]["gain"][0] > 0:
+        return "warn", "This model is not clearly better than the published one it would replace."
     if found["auroc"] < _AUROCS[0]:
         return "warn", "The model beats chance here, but it ranks patients poorly."
     if any(_faults(found)):
@@ -96,12 +98,16 @@ def _ranking(found: Json) -> str:
     )
 
 
-def _beside_last_screen(found: Json) -> Iterator[str]:
-    for everyone in found["populations"][:1]:
-        low, high = everyone["intervals"]["gain"]
-        how = "better than" if low > 0 else "worse than" if high < 0 else "not clearly better than"
-        alone = figure(everyone["last_screen_auroc"])
-        yield f"That is {how} ranking by the last screen alone (AUROC {alone})."
+def _baselines(found: Json) -> Iterator[str]:
+    others = {
+        "ranking by the last screen alone": next(iter(found["populations"]), None),
+        "the published model on the same patients": found.get("published"),
+    }
+    for name, other in others.items():
+        if other:
+            low, high = other["intervals"]["gain"]
+            how = "better" if low > 0 else "worse" if high < 0 else "not clearly better"
+            yield f"That is {how} than {name} (AUROC {figure(other['baseline_auroc'])})."
     for harder in found["populations"][1:2]:
         if harder["events"]:
             yield f"At foreseeing new delirium, its AUROC is {figure(harder['auroc'])}."
