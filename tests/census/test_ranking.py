@@ -143,3 +143,9 @@ def test_quiet_names_no_patient_and_chart_text_cannot_drive_the_terminal(hospita
     hospital.admit(inpatient("zq7", name="Zq7 \x1b[2J", ward="W\0\x07"))
     assert "zq7" not in hospital.run("census", "--quiet").output.lower()
     assert "Zq7 ?[2J" in hospital.run("census").stdout
+
+
+def test_assess_prints_the_daily_result_too(hospital):
+    hospital.configure(model=daily_model())
+    printed = hospital.run("assess", hospital.admit(inpatient("a", pulse(130))), "--at", before())
+    assert "Daily model: about 27% in 24 h" in printed.stdout

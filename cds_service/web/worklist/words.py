@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cds_service.advice.text import percent, sentence
 from cds_service.store.census import GROUPS, Entry, counts_of
 from cds_service.store.lists import Selection
-from cds_service.web.worklist.board import Board, Past
+from cds_service.web.worklist.board import Board, Page, Past
 
 # One character for each group, so that colour is never the only sign.
 MARKS = {"not-assessed": "?", "delirium": "D", "high": "H", "unread": "!", "raised": "R"}
@@ -80,6 +80,9 @@ class Words:
         if entry.group != "delirium" and entry.daily and entry.daily.probability is not None:
             return percent(entry.daily.probability).removesuffix("%")
         return MARKS[entry.group]
+
+    def has_figures(self, page: Page) -> bool:
+        return any(self.mark(past).isdigit() for row in page.rows for past in row.trend)
 
     def past(self, past: Past) -> str:
         said = "not on the list" if past.has_list else "no list"
