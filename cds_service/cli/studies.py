@@ -4,12 +4,12 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import click
-from msgspec import structs
+from msgspec.structs import replace
 
 from cds_service import config
 from cds_service.assess import Assessor
@@ -20,7 +20,7 @@ from cds_service.errors import BadInput
 from cds_service.models.catalogue import read_model
 from cds_service.models.recipes import RECIPES
 from cds_service.models.safety import ASSESSED, LABELS
-from cds_service.models.spec import LabelMethod, Model, RecipeId
+from cds_service.models.spec import Model, RecipeId
 from cds_service.outputs import write_whole
 from cds_service.study import folds
 from cds_service.study.cohort import Cohort
@@ -95,7 +95,7 @@ class Study:
         if name in self.site.models:
             model, own = self.site.models[name], self.site.config.daily_threshold
             overridden = name == "daily" and own and not (recalibrate or model.ranks_only)
-            return structs.replace(model.spec, threshold=own) if overridden else model.spec
+            return replace(model.spec, threshold=own) if overridden else model.spec
         if Path(name).is_file():
             return read_model(Path(name))
         if name in RECIPES:
@@ -117,10 +117,8 @@ class Study:
             folds.check_outcomes(cohort.patients, cohort.y)
         except BadInput as error:
             raise BadInput("\n  ".join([f"{self.paths[0]}: {error}", *reasons])) from None
-        size = "{n:,} rows of {patients:,} patients, {events:,} with delirium.".format_map(
-            counts(cohort)
-        )
-        click.echo("\n  ".join([size, *reasons]), err=True)
+        size = "{n:,} rows of {patients:,} patients, {events:,} with delirium."
+        click.echo("\n  ".join([size.format_map(counts(cohort)), *reasons]), err=True)
         return cohort
 
     def write(self, report: Report) -> None:
@@ -150,9 +148,7 @@ class Study:
         }
         cohort = read_registry(self.paths[0], recipe, inputs, named, self.site)
         if self.labels and cohort.origin.label_method in ASSESSED:
-            return replace(
-                cohort, origin=replace(cohort.origin, label_method=cast(LabelMethod, self.labels))
-            )
+            return cohort.with_origin(label_method=self.labels)
         return cohort
 
     def _from_fhir(self, recipe: RecipeId, inputs: Mapping[str, About]) -> Cohort:
@@ -167,6 +163,4 @@ class Study:
         if not (failed or skipped):
             return cohort
         damage = f"{failed:,} patients and {skipped:,} records or files could not be read or used."
-        return replace(
-            cohort, origin=replace(cohort.origin, cautions=(*cohort.origin.cautions, damage))
-        )
+        return cohort.with_origin(cautions=(*cohort.origin.cautions, damage))

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -93,12 +93,14 @@ class Cohort:
     def take(self, rows: Rows) -> "Cohort":
         return replace(self, values=self.values[rows], cases=[self.cases[row] for row in rows])
 
+    def with_origin(self, **changes: Any) -> "Cohort":
+        return replace(self, origin=replace(self.origin, **changes))
+
     def since(self, instant: float) -> "Cohort":
         later = self.take(np.flatnonzero(self.instants >= instant))
         earlier = Counter({"before the date given": len(self) - len(later)})
         digest = digest_of([self.origin.digest, instant]) if +earlier else self.origin.digest
-        left_out = self.origin.left_out + earlier
-        return replace(later, origin=replace(self.origin, digest=digest, left_out=left_out))
+        return later.with_origin(digest=digest, left_out=self.origin.left_out + earlier)
 
     def columns(self, names: Iterable[str]) -> Floats:
         place = {name: column for column, name in enumerate(self.names)}

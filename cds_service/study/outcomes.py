@@ -65,6 +65,13 @@ class FollowUp:
     def evidence(self) -> dict[Admission, Evidence]:
         return dict(zip(self._course.admissions, evidence_of(self._course), strict=True))
 
+    @property
+    def is_one_sided(self) -> bool:
+        """Part of the screens can say yes and never no, which would raise the rate of delirium."""
+        return (
+            self._method == "screen" and not self._table and bool(self._course.gap("Observation"))
+        )
+
     def after_operation(self, start: float) -> bool | None:
         admission = self._course.admission_of(start)
         if self._table:

@@ -32,6 +32,7 @@ Found = tuple[Case, Values] | str
 
 # Some systems end an open admission in the year 9999.
 _MOST_DAYS = 1000
+_UNREAD = "the {} records could not be read whole"
 _UNPLANNED = (
     "{:,} of the operations had no order or booking before they began. Their kind is taken from "
     "the record of the procedure, which may say more than was planned."
@@ -81,6 +82,8 @@ class Reader:
                 yield "delirious just before the operation"
             elif why := population.why_not(self.recipe, moment):
                 yield why
+            elif then.is_one_sided:
+                yield _UNREAD.format("Observation")
             elif (delirium := then.after_operation(operation.start)) is None:
                 yield self.outcomes.unknown
             elif self.outcomes.by_admission and admission in labelled:
@@ -90,10 +93,8 @@ class Reader:
                 yield self._operation(moment, delirium)
 
     def _operation(self, moment: Moment, delirium: bool) -> Found:
-        inputs, operation = (
-            {name: moment.model_input(name) for name in self.names},
-            moment.operation,
-        )
+        inputs = {name: moment.model_input(name) for name in self.names}
+        operation = moment.operation
         case = Case(
             moment.chart.patient,
             delirium,
@@ -114,7 +115,7 @@ class Reader:
                 if course.admission_at(at) is not admission:
                     continue
                 if unread:
-                    yield f"the {' and '.join(unread)} records could not be read whole"
+                    yield _UNREAD.format(" and ".join(unread))
                 elif (delirium := then.on_day(admission, at)) is None:
                     yield self.outcomes.unknown
                 else:

@@ -17,8 +17,8 @@ YES_OR_NO = {
 }
 # As spreadsheets, R, pandas and databases write a missing value.
 _BLANK = frozenset({"na", "n/a", "#n/a", "nan", "null"})
-_YEAR_FIRST = re.compile(r"(?P<year>\d{4})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)([ T].*)?")
-_DOTTED = re.compile(r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})( .*)?")
+_YEAR_FIRST = re.compile(r"(?P<year>(?:19|2\d)\d\d)[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)([ T].*)?")
+_DOTTED = re.compile(r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>(?:19|2\d)\d\d)( .*)?")
 
 
 def rows_of(path: Path, columns: Sequence[str], optional: Sequence[str]) -> list[Row]:

@@ -14,6 +14,7 @@ from cds_service.study import calibration, evaluation, folds
 from cds_service.study.arrays import Flags, Floats, Rows
 from cds_service.study.cohort import Cohort
 from cds_service.study.evaluation import Json, Scored
+from cds_service.study.metrics import brier
 from cds_service.study.plan import Plan, date_of, provenance, working_threshold
 
 
@@ -52,7 +53,9 @@ def recalibrate(model: Model, before: Scored, plan: Plan, tables: dict[str, str]
 
     splits = plan.splits(cohort)
     scored = plan.scored(cohort, splits, [held_out(*split) for split in splits])
-    figures = scored.measure(evaluation.overall)
+    # A split by date holds out only some rows, and the two must be compared on the same.
+    unmoved = plan.gathered(splits, [scores[test] for _, test in splits])[0]
+    figures = scored.measure(evaluation.overall) | {"brier_before": brier(scored.cohort.y, unmoved)}
     new = model_of(model_bytes(moved(np.arange(len(cohort)), figures)), "model.json")
     return Recalibration(new, scored, figures)
 

@@ -77,6 +77,12 @@ def test_who_is_left_out(screens, why):
     assert read("surge-ahead", ORDER, DONE, *screens) == ([], [], {why: 1})
 
 
+@pytest.mark.parametrize("result", ["positive", "negative"])
+def test_part_of_the_screens_gives_no_outcome_either_way(result):
+    found = read("surge-ahead", DONE, screen(30, result), gaps=["Observation"])
+    assert found == ([], [], {"the Observation records could not be read whole": 1})
+
+
 def test_a_day_has_the_inputs_of_its_morning_and_an_unscreened_one_is_left_out():
     def pulse(value, hours, **fields):
         return charts.observation((LOINC, "8867-4"), value, "/min", hour(hours), **fields)

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from cds_service.cli import main
-from cds_service.models.catalogue import read_model
+from cds_service.models.catalogue import model_bytes, model_of, read_model
 from cds_service.models.formula import logistic
 from cds_service.models.predictor import Predictor
 from cds_service.models.spec import Linear, Term
@@ -69,7 +69,7 @@ def test_a_recipe_finds_the_true_model_and_serves_it(recipe, simulated, study, t
 def test_a_model_file_equals_the_librarys_model_on_new_patients(recipe, learner):
     train, test = cohort_of(recipe, 200), cohort_of(recipe, 100, seed=1)
     outcome = procedure.run(train, [replace(learner, cs=learner.cs[-2:], select=None)], seed=0)
-    model = outcome.model(provenance(train))
+    model = model_of(model_bytes(outcome.model(provenance(train))), "model.json")
     assert export.difference(model, outcome.chosen, test) < 1e-6
     assert bool(model.with_crp) == (recipe == "preop-logistic")
     # Calibrated and as served. Trees before an operation draw what is unknown, so not those rows.

@@ -71,6 +71,8 @@ def test_recalibrating_mends_the_risks_in_held_out_patients(study, refused, knee
     assert (model.unfit, model.ranks_only) == ((), False)
     assert model.recalibrations[0].fitted.brier == new["brier"] < found["brier"]
 
+    assert new["brier_before"] == pytest.approx(found["brier"])
+
     again = study("validate", found["out"] / "model.json", riskier)
     assert again["verdict"]["headline"] == "This is no fair test of the model."
     assert again["brier"] < new["brier"]

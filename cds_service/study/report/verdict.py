@@ -191,7 +191,7 @@ def _recalibrated(found: Json) -> Iterator[str]:
     if new := found.get("recalibrated"):
         yield (
             f"Recalibrated, its Brier score is {figure(new['brier'], 3)} in held-out patients, "
-            f"against {figure(found['brier'], 3)} as it is; lower is better."
+            f"against {figure(new['brier_before'], 3)} before; lower is better."
         )
         if new["unfit"]:
             reasons = "; and ".join(new["unfit"])
