@@ -51,13 +51,20 @@ class Outcome(Generic[T]):
     malformed: Counter[tuple[int, str]] = field(default_factory=Counter)
 
 
+class _Medications(ChainMap[str, Medication]):
+    def get(self, key: str, default: Any = None) -> Any:
+        """ChainMap's own is slow, and looks twice."""
+        return self.maps[0].get(key, default)
+
+
 def perform(job: Job[T], assessor: Assessor, chart: Undecoded) -> Outcome[T]:
     outcome = Outcome[T](chart.number)
     resources = {lines.kind: _decode(lines, outcome.malformed) for lines in chart.lists}
     gaps = chart.gaps | {name: MALFORMED for _, name in outcome.malformed}
     for records in _records(chart, resources):
         records.gaps |= gaps
-        records.medications = ChainMap(cast(Any, OnDemand(Medication, chart.find)))
+        records.is_sorted = True
+        records.medications = _Medications(cast(Any, OnDemand(Medication, chart.find)))
         records.locations = OnDemand(Location, chart.find)
         outcome.results.append(attempt(job, assessor, records))
     return outcome

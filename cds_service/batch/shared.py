@@ -30,12 +30,16 @@ _FIND = (
     "SELECT line FROM shared WHERE type = ? AND key = ? {} ORDER BY file DESC, place DESC LIMIT 2"
 )
 _REFERENCE = re.compile(rb'"reference"\s*:\s*("(?:[^"\\]|\\.)*")')
+_MOST_REMEMBERED = 2**12
+
+# From one parcel to the next: patients share most of their drugs and wards.
+_remembered: dict[tuple[str, str, str], list[bytes]] = {}
 
 
 class Shared:
     def __init__(self, folder: Path, writing: bool = False) -> None:
         self._db = database(folder / "shared.db", writing)
-        self._last = lru_cache(2**12)(self._last_two)
+        self._folder = str(folder)
 
     def close(self) -> None:
         self._db.close()
@@ -55,7 +59,10 @@ class Shared:
 
     def find(self, files: list[np.ndarray], name: str, key: str) -> bytes | None:
         """Unrelated documents reuse ids, so one in the patient's own files comes first."""
-        last = self._last(name, key)
+        if (last := _remembered.get(asked := (self._folder, name, key))) is None:
+            if len(_remembered) >= _MOST_REMEMBERED:
+                _remembered.clear()
+            last = _remembered[asked] = self._last_two(name, key)
         for file in np.unique(np.concatenate(files))[::-1].tolist() if last[1:] and files else ():
             if own := self._db.execute(_FIND.format("AND file = ?"), (name, key, file)).fetchall():
                 return bytes(own[0][0])
@@ -97,7 +104,7 @@ class OnDemand(Mapping[str, R]):
         return len(list(iter(self)))
 
 
-_decoded = lru_cache(2**12)(page_of_line)
+_decoded = lru_cache(_MOST_REMEMBERED)(page_of_line)
 
 
 def referred_to(text: bytes, find: Find) -> dict[tuple[str, str], bytes]:

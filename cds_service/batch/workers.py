@@ -10,10 +10,13 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache, partial
+from multiprocessing.connection import Connection
 from pathlib import Path
+from queue import SimpleQueue
+from traceback import format_exc
 from typing import Any, Protocol, TypeVar
 
 from cds_service.assess import Assessor
@@ -26,7 +29,6 @@ Task = Callable[[Assessor, A], B]
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _LARGE_BLOCK = 30 * 2**20
-_assessor: Assessor
 
 
 class Workers(Protocol):
@@ -46,12 +48,15 @@ def in_order(start: Callable[[A], Callable[[], B]], items: Iterable[A], ahead: i
 
 @contextmanager
 def local_workers(assessor: Assessor, count: int) -> Iterator[Workers]:
+    """Each has a pipe of its own. ProcessPoolExecutor hangs if one dies while it answers."""
+    idle: SimpleQueue[Connection] = SimpleQueue()
+
     def here(task: Task[A, B], items: Iterable[A]) -> Iterator[B]:
         return map(partial(task, assessor), items)
 
     def there(task: Task[A, B], items: Iterable[A]) -> Iterator[B]:
-        pickled = pickle.dumps(task)
-        return in_order(lambda item: pool.submit(_perform, pickled, item).result, items, 2 * count)
+        ask = partial(_ask, idle, pickle.dumps(task))
+        return in_order(lambda item: threads.submit(ask, item).result, items, 2 * count)
 
     _keep_freed_memory()
     if count == 1:
@@ -59,20 +64,35 @@ def local_workers(assessor: Assessor, count: int) -> Iterator[Workers]:
         return
     # A fork inherits the modules and tables for nothing, but is not safe beside threads.
     forks = sys.platform == "linux" and threading.active_count() == 1
+    context: Any = multiprocessing.get_context("fork" if forks else "spawn")
     if forks:
         assessor.terms.load_all()
-    context = multiprocessing.get_context("fork" if forks else "spawn")
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(count, context, _start, (assessor if forks else assessor.config,))
-    try:
+    with ExitStack() as pipes, ThreadPoolExecutor(count) as threads, ExitStack() as processes:
+        for _ in range(count):
+            ours, theirs = context.Pipe()
+            given = assessor if forks else assessor.config
+            process = context.Process(target=_serve, args=(theirs, given), daemon=True)
+            with theirs:
+                process.start()
+            processes.callback(process.join)
+            # It holds nothing that is worth waiting for.
+            processes.callback(process.kill)
+            idle.put(pipes.enter_context(ours))
         yield there
-    except BrokenExecutor:
+
+
+def _ask(idle: SimpleQueue[Connection], task: bytes, item: object) -> Any:
+    pipe = idle.get()
+    try:
+        pipe.send((task, item))
+        result, error = pipe.recv()
+    except (EOFError, OSError):
         raise BadInput("a worker process was killed; if memory ran out, lower --workers") from None
     finally:
-        # They hold nothing that is worth waiting for.
-        for process in set(multiprocessing.active_children()) - others:
-            process.kill()
-        pool.shutdown(cancel_futures=True)
+        idle.put(pipe)
+    if error:
+        raise error
+    return result
 
 
 def _keep_freed_memory() -> None:
@@ -80,24 +100,27 @@ def _keep_freed_memory() -> None:
     bytes(_LARGE_BLOCK)
 
 
-def _start(given: Assessor | Config) -> None:
-    global _assessor
-    _assessor = Assessor(given) if isinstance(given, Config) else given
+def _serve(pipe: Connection, given: Assessor | Config) -> None:
     # The main process decides how the run ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    assessor = Assessor(given) if isinstance(given, Config) else given
     gc.freeze()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            task, item = pipe.recv()
+            try:
+                pipe.send((unpickled(task)(assessor, item), None))
+            except Exception as error:
+                error.add_note(format_exc())
+                pipe.send((None, error))
 
 
 def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def _perform(task: bytes, item: object) -> Any:
-    return unpickled(task)(_assessor, item)
 
 
 # A task may be large, and may remember things from one item to the next.

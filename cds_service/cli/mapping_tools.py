@@ -60,7 +60,7 @@ def coverage(
 
 def import_rxnorm(release: Path, out: Path) -> None:
     rows = import_release(release, Tables())
-    write_csv(out, RELEASE_COLUMNS, rows)
+    write_csv(out, RELEASE_COLUMNS, rows, private=False)
     click.echo(f"Wrote {len(rows):,} codes to {out}. Use them with this in the configuration:")
     click.echo(f'rxnorm = "{out.resolve().as_posix()}"')
 
