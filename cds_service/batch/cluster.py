@@ -81,33 +81,41 @@ class _Cluster:
     address: str
 
     def threads(self) -> int:
-        try:
+        with self._reached():
             return sum(self.client.nthreads().values())
-        except OSError:
-            raise BadInput(f"--scheduler {self.address}: the connection was lost") from None
+
+    def submit(self, *task: object) -> Any:
+        """Arguments, unlike scattered data, outlive the worker that had them."""
+        with self._reached():
+            return self.client.submit(*task, key=f"delirium-cds-{uuid4().hex}")
 
     def result(self, future: Any) -> Any:
         """Dask runs a dead worker's tasks again, and would wait for ever if none were left."""
         manned = time.monotonic()
         while time.monotonic() - manned < IDLE_SECONDS:
-            with suppress(TimeoutError):
+            with self._reached(), suppress(TimeoutError):
                 return future.result(_LOOK_SECONDS)
             manned = time.monotonic() if self.threads() else manned
         raise BadInput(f"--scheduler {self.address}: the cluster has no worker")
+
+    @contextmanager
+    def _reached(self) -> Iterator[None]:
+        try:
+            if self.client.status != "running":
+                raise ConnectionError
+            yield
+        except OSError:
+            raise BadInput(f"--scheduler {self.address}: the connection was lost") from None
 
 
 def _send(
     cluster: _Cluster, site: _Site, job: Job[T], parcels: Iterable[Parcel]
 ) -> Iterator[list[Outcome[T]]]:
-    # Arguments, unlike scattered data, outlive the worker that had them.
-    def submit(*task: object) -> Any:
-        return cluster.client.submit(*task, key=f"delirium-cds-{uuid4().hex}")
-
     def start(parcel: Parcel) -> Callable[[], list[Outcome[T]]]:
         charts = pickle.dumps([*map(_packed, parcel.charts())])
-        return partial(cluster.result, submit(_perform, site, sent_once, charts))
+        return partial(cluster.result, cluster.submit(_perform, site, sent_once, charts))
 
-    sent_once = submit(bytes, pickle.dumps(job))
+    sent_once = cluster.submit(bytes, pickle.dumps(job))
     return in_order(start, parcels, min(2 * max(cluster.threads(), 2), _MOST_IN_FLIGHT))
 
 

@@ -44,7 +44,7 @@ def writing_in(folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:
-        place = folder.parent if folder.name.startswith(_PREFIX) else folder
+        place = next(p for p in (folder, *folder.parents) if _PREFIX not in str(p))
         raise BadInput(
             f"{place}: cannot write temporary files: {getattr(error, 'strerror', None) or error}. "
             "Make room, or name another folder in TMPDIR"
