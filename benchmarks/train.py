@@ -82,10 +82,10 @@ def scale(folder: Path) -> None:
     """Copies of a patient fall in different folds, so the larger run's AUROC means nothing."""
     (export := folder / "ten").mkdir()
     for file in MIMIC.glob("*.ndjson.gz"):
-        text = gzip.decompress(file.read_bytes())
-        for copy in range(10):
-            renamed = _ID.sub(rb"\g<1>c%d-" % copy, text)
-            (export / f"{copy}{file.name}").write_bytes(gzip.compress(renamed, compresslevel=1))
+        # In pieces, since this process's peak memory is counted as its children's.
+        with gzip.open(file) as source, gzip.open(export / file.name, "wb", 1) as copies:
+            while text := b"".join(source.readlines(2**20)):
+                copies.writelines(_ID.sub(rb"\g<1>c%d-" % copy, text) for copy in range(10))
     runs = [train(folder, "daily", path, "--config", CONFIG) for path in (MIMIC, export)]
     for found in runs:
         print(f"{found['n']:>6,} days: {found['seconds']:.0f} s of CPU, {found['mb']:.0f} MB")

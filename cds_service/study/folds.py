@@ -25,13 +25,24 @@ def check_outcomes(patients: Patients, y: Flags, least: int = 1) -> None:
 
 
 def by_patient(patients: Patients, y: Flags, count: int = 5, seed: int = 0) -> list[Split]:
-    """Patients who never, sometimes and always had delirium are dealt out in turn."""
+    """With much the same rate of delirium in each fold.
+
+    A fold with more of it is scored by a model that saw less, which pulls the pooled AUROC down.
+    """
     check_outcomes(patients, y, count)
     _, number = np.unique(patients, return_inverse=True)
-    share = np.bincount(number, y) / np.bincount(number)
-    kind = np.ceil(share) + np.floor(share)
+    sizes, events = np.bincount(number), np.bincount(number, y)
+    excess = events - sizes * y.mean()
+    # At random among those who always had delirium, then sometimes, then never.
+    kind = (events == 0).astype(int) + (events < sizes)
     order = np.lexsort((np.random.default_rng(seed).random(len(kind)), kind))
-    fold = (np.argsort(order) % count)[number]
+    dealt, totals = np.empty(len(kind), dtype=int), np.zeros(count)
+    for hand in np.split(order, range(count, len(order), count)):
+        lacking = totals.argsort(kind="stable")[: len(hand)]
+        ranked = hand[np.argsort(-excess[hand], kind="stable")]
+        dealt[ranked] = lacking
+        totals[lacking] += excess[ranked]
+    fold = dealt[number]
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]
 
 

@@ -33,7 +33,7 @@ def test_folds_keep_a_patient_together_and_test_each_row_once(seed):
     assert sorted(np.concatenate([test for _, test in splits])) == list(range(len(y)))
     for train, test in splits:
         assert not set(patients[train]) & set(patients[test])
-        assert metrics.both_classes(y[test])
+        assert y[test].mean() == pytest.approx(y.mean(), abs=0.04)
 
 
 def test_a_split_by_date_has_nobody_on_both_sides_and_fits_on_nothing_later():
