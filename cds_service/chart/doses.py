@@ -106,7 +106,18 @@ class Administered:
         malformed = any(
             is_malformed(drug, read_concept) for drug in {key[0] for key in self._alike}
         )
-        return "an entry is malformed" if malformed else ""
+        if malformed:
+            return "an entry is malformed"
+        unnamed = any(self._lacks_medication(group[0]) for group in self._alike.values())
+        return "an entry's Medication is missing" if unnamed else ""
+
+    def _lacks_medication(self, record: MedicationAdministration) -> bool:
+        """Some exports leave them out, and the dose must not pass for none."""
+        reference = record.medication_reference
+        if not reference or (reference.reference or "#").startswith("#"):
+            return False
+        found = self._records.medications.get(reference.key)
+        return not (found or self._product(record, b"").ingredients)
 
     def _products(self) -> Iterator[tuple[Product, Group]]:
         for (_, route, *_), group in self._alike.items():

@@ -1,4 +1,6 @@
+import ca.uhn.fhir.batch2.api.IJobMaintenanceService;
 import ca.uhn.fhir.batch2.jobs.config.Batch2JobsConfig;
+import ca.uhn.fhir.batch2.jobs.export.BulkDataExportProvider;
 import ca.uhn.fhir.context.FhirContext;
 import ca.uhn.fhir.context.support.IValidationSupport;
 import ca.uhn.fhir.jpa.api.config.JpaStorageSettings;
@@ -20,7 +22,14 @@ import ca.uhn.fhir.rest.server.RestfulServer;
 import ca.uhn.fhir.rest.server.provider.ResourceProviderFactory;
 import ca.uhn.fhir.rest.server.util.ISearchParamRegistry;
 import jakarta.persistence.EntityManagerFactory;
+import jakarta.servlet.DispatcherType;
+import jakarta.servlet.Filter;
+import jakarta.servlet.http.HttpServletResponse;
+import jakarta.servlet.http.HttpServletResponseWrapper;
+import java.util.EnumSet;
 import java.util.Map;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
 import javax.sql.DataSource;
 import org.apache.commons.dbcp2.BasicDataSource;
 import org.eclipse.jetty.ee10.servlet.ServletContextHandler;
@@ -44,9 +53,9 @@ import org.springframework.orm.jpa.LocalContainerEntityManagerFactoryBean;
 @Import({
     JpaR4Config.class,
     HapiJpaConfig.class,
-    // Unused by the tests, but the storage beans cannot be wired without them.
     JpaBatch2Config.class,
     Batch2JobsConfig.class,
+    // Unused by the tests, but the storage beans cannot be wired without them.
     SubscriptionChannelConfig.class,
     ThreadPoolFactoryConfig.class
 })
@@ -54,7 +63,12 @@ public class HapiServer {
     public static void main(String[] args) {
         try {
             int port = Integer.parseInt(args[0]);
-            listen(port, fhirServlet(new AnnotationConfigApplicationContext(HapiServer.class)));
+            var beans = new AnnotationConfigApplicationContext(HapiServer.class);
+            // By itself, HAPI moves an export on to its next step once a minute.
+            var jobs = beans.getBean(IJobMaintenanceService.class);
+            Executors.newSingleThreadScheduledExecutor()
+                    .scheduleWithFixedDelay(jobs::runMaintenancePass, 1, 1, TimeUnit.SECONDS);
+            listen(port, fhirServlet(beans));
         } catch (Throwable failure) {
             failure.printStackTrace();
             // HAPI's scheduler threads would keep a server that never started alive.
@@ -72,6 +86,7 @@ public class HapiServer {
         fhir.setPagingProvider(paging);
         fhir.registerProviders(beans.getBean(ResourceProviderFactory.class).createProviders());
         fhir.registerProvider(beans.getBean(JpaSystemProvider.class));
+        fhir.registerProvider(beans.getBean(BulkDataExportProvider.class));
         fhir.setServerConformanceProvider(new JpaCapabilityStatementProvider(
                 fhir,
                 beans.getBean(IFhirSystemDao.class),
@@ -97,8 +112,20 @@ public class HapiServer {
         servlet.setInitOrder(0);
         var handler = new ServletContextHandler();
         handler.addServlet(servlet, "/fhir/*");
+        handler.addFilter(shortWaits(), "/fhir/*", EnumSet.of(DispatcherType.REQUEST));
         jetty.setHandler(handler);
         jetty.start();
+    }
+
+    /** HAPI always tells whoever polls an export to wait two minutes. */
+    private static Filter shortWaits() {
+        return (request, response, chain) -> chain.doFilter(
+                request, new HttpServletResponseWrapper((HttpServletResponse) response) {
+                    @Override
+                    public void addHeader(String name, String value) {
+                        super.addHeader(name, name.equals("Retry-After") ? "1" : value);
+                    }
+                });
     }
 
     @Bean
