@@ -59,6 +59,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tenfold", action="store_true", help="then ten times as many, once")
+    parser.add_argument("--workers", help="for the census; default: as it chooses")
     parser.add_argument("--lean", action="store_true", help="only the types that a census reads")
     parser.add_argument("--folder", type=Path, default=Path("/var/tmp"), help="on a real disk")
     options = parser.parse_args()
@@ -85,6 +86,7 @@ def measure(
     with TemporaryDirectory(dir=options.folder) as scratch:
         folder = Path(scratch)
         made, at = apart(prepare, folder, size, options.seed, options.lean)
+        given = ["--at", at, *(["--workers", options.workers] if options.workers else [])]
         share = made["resources_of_few"] / made["resources"]
         print(
             f"{made['resources']:,} resources, {made['size'] / 1e9:.2f} GB, {made['patients']:,} "
@@ -92,11 +94,11 @@ def measure(
         )
         costs: dict[str, list[Cost]] = {"baseline": [], "all": [], "tenth": []}
         # As on any morning but the first, the store exists and the code is compiled.
-        census(folder, "tenth", at, made["few"])
+        census(folder, "tenth", given, made["few"])
         for _ in range(rounds):
             costs["baseline"].append(cost_of(["-c", BASELINE, folder / "all"], folder))
-            costs["all"].append(census(folder, "all", at, made["patients"]))
-            costs["tenth"].append(census(folder, "tenth", at, made["few"]))
+            costs["all"].append(census(folder, "all", given, made["patients"]))
+            costs["tenth"].append(census(folder, "tenth", given, made["few"]))
         typed = apart(typed_parse, folder / "all")
     usual = {case: Cost(*map(median, zip(*runs, strict=True))) for case, runs in costs.items()}
     baseline, holds = usual.pop("baseline").cpu, True
@@ -115,10 +117,10 @@ def measure(
     return made["resources"], usual, holds
 
 
-def census(folder: Path, case: str, at: str, patients: int) -> Cost:
+def census(folder: Path, case: str, given: list[str], patients: int) -> Cost:
     """An error must never pass for a fast run."""
     command = ["-m", "cds_service", "census", folder / case, "--config", folder / "config.toml"]
-    cost = cost_of([*command, "--at", at, "--keep", "--quiet"], folder)
+    cost = cost_of([*command, *given, "--keep", "--quiet"], folder)
     scored = apart(scored_in, folder)
     if scored != patients:
         raise SystemExit(f"{scored} of {patients} were scored:\n{(folder / 'log').read_text()}")

@@ -86,7 +86,7 @@ def _newlines(text: bytes) -> np.ndarray:
     packed = np.packbits(np.frombuffer(text, np.uint8) == _NEWLINE, bitorder="little")
     (groups,) = packed.astype(bool).nonzero()
     (bits,) = np.unpackbits(packed[groups], bitorder="little").view(bool).nonzero()
-    return groups[bits >> 3] * 8 + (bits & 7)
+    return np.asarray(groups[bits >> 3] * 8 + (bits & 7))
 
 
 @lru_cache(256)

@@ -59,10 +59,11 @@ class Shared:
 
     def find(self, files: list[np.ndarray], name: str, key: str) -> bytes | None:
         """Unrelated documents reuse ids, so one in the patient's own files comes first."""
-        if (last := _remembered.get(asked := (self._folder, name, key))) is None:
+        asked = self._folder, name, key
+        if not (last := _remembered.get(asked, [])) and (last := self._last_two(name, key)):
             if len(_remembered) >= _MOST_REMEMBERED:
                 _remembered.clear()
-            last = _remembered[asked] = self._last_two(name, key)
+            _remembered[asked] = last
         for file in np.unique(np.concatenate(files))[::-1].tolist() if last[1:] and files else ():
             if own := self._db.execute(_FIND.format("AND file = ?"), (name, key, file)).fetchall():
                 return bytes(own[0][0])

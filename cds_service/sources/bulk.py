@@ -88,7 +88,11 @@ def _stage(channel: Channel, what: str) -> Iterator[None]:
     try:
         yield
     except Unreadable as error:
-        hint = "; if it cannot export a type, list that in missing_types" if error.status == 400 else ""
+        hint = (
+            "; if it cannot export a type, list that in missing_types"
+            if error.status == 400
+            else ""
+        )
         raise BadInput(f"{channel.remote.server}: the export {what}: {error}{hint}") from None
 
 

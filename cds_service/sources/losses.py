@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cds_service.fhir.decode import decode_lines
-from cds_service.fhir.resources import CHART_TYPES, Location, Medication
+from cds_service.fhir.resources import CHART_TYPES
 from cds_service.sources.files import CutOff, blocks
 from cds_service.sources.search import issues, withholds
 
-_NAMES = "|".join(kind.__name__ for kind in (*CHART_TYPES, Location, Medication))
+_NAMES = "|".join([*(kind.__name__ for kind in CHART_TYPES), "Location", "Medication"])
 _TYPE = re.compile(rf"(?<![\w-])({_NAMES})s?\b")
 _PATIENT = re.compile(r"\bPatient/([A-Za-z0-9_\-]+(?:\.[A-Za-z0-9_\-]+)*)")
 # Any other error may have stopped the export at the patient whom it names.

@@ -7,10 +7,12 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from cds_service.fhir.resources import CHART_TYPES, Encounter, Location, Medication
+from cds_service.fhir.resources import CHART_TYPES
 from cds_service.sources.addresses import why_unsafe
 
-_MAY_LACK = sorted(k.__name__ for k in (*CHART_TYPES, Location, Medication) if k is not Encounter)
+_MAY_LACK = sorted(
+    {kind.__name__ for kind in CHART_TYPES} - {"Encounter"} | {"Location", "Medication"}
+)
 
 
 class Remote(Struct, frozen=True, forbid_unknown_fields=True):
