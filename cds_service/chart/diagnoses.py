@@ -20,10 +20,13 @@ def is_void(condition: Condition) -> bool:
     return not _VOID.isdisjoint(codes_of(condition.verification_status))
 
 
+def written_on(condition: Condition) -> str | None:
+    return condition.recorded_date or condition.asserted_date or condition.date_recorded
+
+
 def recorded_at(condition: Condition, calendar: Calendar, period_of: PeriodOfEncounter) -> float:
     """Billing codes are written at discharge, so an undated one counts from then."""
-    written = condition.recorded_date or condition.asserted_date or condition.date_recorded
-    written = written or _onset(condition)
+    written = written_on(condition) or onset_of(condition)
     return calendar.start(written or _stay(condition, period_of).end)
 
 
@@ -33,7 +36,7 @@ def diagnoses_of(
     calendar: Calendar,
     period_of: PeriodOfEncounter,
 ) -> list[Diagnosis]:
-    onset, recorded = _onset(condition), recorded_at(condition, calendar, period_of)
+    onset, recorded = onset_of(condition), recorded_at(condition, calendar, period_of)
     # The day on which a past event was written down does not date the event.
     undatable = condition.onset_string or condition.onset_age
     diagnosed = recorded if recorded > ALWAYS else calendar.start(_stay(condition, period_of).start)
@@ -54,7 +57,7 @@ def diagnoses_of(
     ]
 
 
-def _onset(condition: Condition) -> str | None:
+def onset_of(condition: Condition) -> str | None:
     return condition.onset_date_time or (condition.onset_period or _NO_PERIOD).start
 
 

@@ -55,6 +55,11 @@ class Drug(Struct, gc=False, eq=False):
         return min([self._calendar.start(period.start, self.recorded) for period in self._periods])
 
     @property
+    def dates(self) -> list[str | None]:
+        """As they were written: that of the record, then the starts of its periods."""
+        return [self._written, *sorted(period.start for period in self._periods if period.start)]
+
+    @property
     def updated(self) -> float:
         """When the record last changed; from then on its status is known to hold."""
         meta = self._record.meta

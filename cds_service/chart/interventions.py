@@ -58,23 +58,14 @@ def intervention_of(
     record: Planned, service: Service, terms: Terminology, calendar: Calendar
 ) -> Intervention:
     state: Progress = "done" if record.status in ("completed", "fulfilled") else "planned"
+    written, period = dates_of(record)
     seconds = None
     if isinstance(record, Procedure):
         state = _PROCEDURE_STATES.get(record.status, "done")
-        period = record.performed_period or Period(record.performed_date_time)
-        written = None if state == "planned" else period.start or period.end
-    elif isinstance(record, ServiceRequest):
-        timing = record.occurrence_timing or Timing()
-        period = record.occurrence_period or Period(
-            record.occurrence_date_time or min(timing.event, default=None)
-        )
-        written = record.authored_on
-        if repeat := timing.repeat:
-            period = period if period.start else repeat.bounds_period or period
-            seconds = seconds_of(Quantity(repeat.duration, code=repeat.duration_unit))
-    else:
-        period, written = Period(record.start, record.end), record.created
+    elif isinstance(record, Appointment):
         seconds = record.minutes_duration and record.minutes_duration * MINUTE
+    elif repeat := record.occurrence_timing and record.occurrence_timing.repeat:
+        seconds = seconds_of(Quantity(repeat.duration, code=repeat.duration_unit))
     start, end = calendar.start(period.start or period.end), calendar.end(period.end)
     if not seconds and has_time(period.start) and has_time(period.end):
         seconds = end - start
@@ -98,6 +89,23 @@ def intervention_of(
         reasons=frozenset(f.concept for f in findings if not (f.past or f.suspected)),
         links=frozenset(record.keys | {order.key for order in record.based_on} - {""}),
     )
+
+
+def dates_of(record: Planned) -> tuple[str | None, Period]:
+    """When it was written, and when it is or was to be done."""
+    if isinstance(record, Appointment):
+        return record.created, Period(record.start, record.end)
+    if isinstance(record, Procedure):
+        period = record.performed_period or Period(record.performed_date_time)
+        planned = _PROCEDURE_STATES.get(record.status) == "planned"
+        return None if planned else period.start or period.end, period
+    timing = record.occurrence_timing or Timing()
+    period = record.occurrence_period or Period(
+        record.occurrence_date_time or min(timing.event, default=None)
+    )
+    if timing.repeat and not period.start:
+        period = timing.repeat.bounds_period or period
+    return record.authored_on, period
 
 
 def descriptions_of(record: Planned) -> tuple[tuple[Concept, ...], tuple[Concept, ...]]:

@@ -34,6 +34,9 @@ class Case:
     operation_group: str = ""
     # No order or booking came before the operation.
     unplanned: bool = False
+    # Records with no date were among the inputs, or were kept out of them.
+    kept_undated: bool = False
+    dropped_undated: bool = False
     # The rest is about days.
     last_screen: bool | None = None
     not_delirious: bool | None = None

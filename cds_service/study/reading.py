@@ -11,12 +11,15 @@ import numpy as np
 from cds_service.assess import Assessor
 from cds_service.batch.run import USUAL_TYPES
 from cds_service.chart.course import Course
+from cds_service.chart.earlier import Earlier, known_before
+from cds_service.chart.facts import Chart
 from cds_service.chart.person import person_of
 from cds_service.chart.records import Records
 from cds_service.features import screening
 from cds_service.features.daily import daily_gaps, daily_values
 from cds_service.features.moment import Moment
 from cds_service.features.operation import Operation
+from cds_service.fhir.dates import ALWAYS
 from cds_service.fhir.resources import CHART_TYPES, Record
 from cds_service.models import population
 from cds_service.models.spec import RecipeId
@@ -36,6 +39,14 @@ _UNREAD = "the {} records could not be read whole"
 _UNPLANNED = (
     "{:,} of the operations had no order or booking before they began. Their kind is taken from "
     "the record of the procedure, which may say more than was planned."
+)
+_KEPT_UNDATED = (
+    "{:,} of the operations have a lasting diagnosis, such as dementia, with no date. It counts as "
+    "known beforehand. If it was written afterwards, the results are too good."
+)
+_DROPPED_UNDATED = (
+    "{:,} of the operations have a drug or another diagnosis with no date. It may be from "
+    "afterwards, so it is left out of the inputs, though a card would count it."
 )
 
 
@@ -76,7 +87,9 @@ class Reader:
     def _operations(self, site: Assessor, course: Course, then: FollowUp) -> Iterator[Found]:
         labelled = set()
         for operation in screening.performed_operations(course):
-            moment = _just_before(operation, site, course)
+            plans = {record.source for record in operation.records if record.recorded == ALWAYS}
+            earlier = known_before(course, operation.start, plans)
+            moment = _just_before(operation, site, site.chart(earlier.records))
             admission = course.admission_of(operation.start)
             if screening.delirious_before(course, operation.start) or moment["delirium_now"].value:
                 yield "delirious just before the operation"
@@ -90,9 +103,9 @@ class Reader:
                 yield "a later operation of an admission that has only one label"
             else:
                 labelled.add(admission)
-                yield self._operation(moment, delirium)
+                yield self._operation(moment, delirium, earlier)
 
-    def _operation(self, moment: Moment, delirium: bool) -> Found:
+    def _operation(self, moment: Moment, delirium: bool, earlier: Earlier) -> Found:
         inputs = {name: moment.model_input(name) for name in self.names}
         operation = moment.operation
         case = Case(
@@ -104,6 +117,8 @@ class Reader:
             circumstances=frozenset(population.circumstances(moment)),
             operation_group=operation.kind.group if operation and operation.kind else "",
             unplanned=bool(operation and operation.begun),
+            kept_undated=earlier.kept_undated,
+            dropped_undated=earlier.dropped_undated,
         )
         return case, {name: given.value for name, given in inputs.items()}
 
@@ -134,15 +149,15 @@ class Reader:
                 yield Case(found.patient, delirium, admission.start, found.age or 0), found.counts
 
 
-def _just_before(performed: Operation, site: Assessor, course: Course) -> Moment:
+def _just_before(performed: Operation, site: Assessor, chart: Chart) -> Moment:
     """What a hook would have seen; without an order or booking, the procedure stands for them."""
     at = performed.start - 1
-    planned = site.moment(course.chart, at)
+    planned = site.moment(chart, at)
     if planned.operation and planned.operation.links & performed.links:
         return planned
-    known = (record for record in performed.records[1:] if record.recorded <= at)
+    known = (record for record in performed.records[1:] if record in chart.interventions)
     case = replace(performed, records=(performed.records[0], *known))
-    return site.moment(course.chart, at, operation=case)
+    return site.moment(chart, at, operation=case)
 
 
 def _last_known(course: Course) -> float:
@@ -161,8 +176,12 @@ def cohort_of(reader: Reader, inputs: Mapping[str, About], shares: Iterable[Shar
         patients += 1
     rows.sort(key=lambda row: (row[0].patient, row[0].at))
     cases = [case for case, _ in rows]
-    unplanned = sum(case.unplanned for case in cases)
-    cautions = *reader.outcomes.cautions, *([_UNPLANNED.format(unplanned)] if unplanned else [])
+    counts = {
+        _UNPLANNED: sum(case.unplanned for case in cases),
+        _KEPT_UNDATED: sum(case.kept_undated for case in cases),
+        _DROPPED_UNDATED: sum(case.dropped_undated for case in cases),
+    }
+    cautions = *reader.outcomes.cautions, *(text.format(n) for text, n in counts.items() if n)
     digest = digest_of([(case.patient, case.at) for case in cases])
     origin = Origin("FHIR records", reader.outcomes.method, digest, left_out, patients, cautions)
     values = np.reshape([line for _, line in rows], (len(rows), len(inputs)))
