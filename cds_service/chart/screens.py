@@ -26,6 +26,8 @@ class Screen(NamedTuple):
     known: float
     positive: bool
     source: str
+    # Otherwise only its day is known.
+    has_hour: bool
 
 
 class Screens:
@@ -36,7 +38,9 @@ class Screens:
         found = [r for concept in SCREENS for r in readings[concept]]
         found += screens_from_cam_items(readings)
         self.all = sorted(
-            Screen(r.time, r.recorded, r.positive, r.source) for r in found if r.value is not None
+            Screen(r.time, r.recorded, r.positive, r.source, r.time == r.latest)
+            for r in found
+            if r.value is not None
         )
         self._not_understood = sorted(r.time for r in found if r.value is None and not r.stated)
 

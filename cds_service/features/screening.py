@@ -44,4 +44,9 @@ def delirious_before(course: Course, start: float) -> bool:
 
 def delirium_after(course: Course, start: float) -> bool | None:
     """Within 7 days. None if nobody screened then, or a screen may be missing."""
-    return course.screened(start, course.calendar.latest(start) + OUTCOME_WITHIN)
+    latest, day = course.calendar.latest(start), course.calendar.day
+    found = course.screened(start, latest + OUTCOME_WITHIN)
+    # Without both hours, a negative screen on the day may be the one from before the operation.
+    screens = course.screens.between(latest, latest + OUTCOME_WITHIN)
+    surely_after = any(screen.has_hour or day(screen.time) > day(start) for screen in screens)
+    return found if found or surely_after else None

@@ -247,6 +247,25 @@ def test_the_outcome_of_an_operation(screens, gaps, outcome):
     assert screening.delirium_after(course_of(*screens, gaps=gaps), AT) is outcome
 
 
+@pytest.mark.parametrize(
+    ("start", "when", "result", "outcome"),
+    [
+        (-5, hour(1), "no", None),
+        (-5, hour(0)[:10], "no", None),
+        (3, hour(0)[:10], "no", None),
+        (3, hour(9), "no", False),
+        (-5, hour(24), "no", False),
+        (-5, hour(24)[:10], "no", False),
+        (3, hour(24)[:10], "no", False),
+        (-5, hour(9), "yes", True),
+    ],
+)
+def test_a_negative_screen_must_surely_follow_the_operation(start, when, result, outcome):
+    """The hour -5 is midnight, which is how an operation with only a date begins."""
+    course = course_of(screen(0, result, effectiveDateTime=when))
+    assert screening.delirium_after(course, AT + start * 3600) is outcome
+
+
 def test_delirious_just_before():
     assert screening.delirious_before(course_of(screen(-20, "yes"), screen(-2, "no")), AT)
     assert not screening.delirious_before(course_of(screen(-25, "yes"), screen(2, "yes")), AT)
