@@ -7,13 +7,10 @@ import click
 
 from cds_service.cli.census import census
 from cds_service.cli.labelling import label
-from cds_service.cli.options import batch_options
+from cds_service.cli.options import batch_options, config_option
 from cds_service.cli.training import train, validate
 from cds_service.errors import BadInput
 
-config_option = click.option(
-    "--config", "config_file", type=click.Path(path_type=Path), help="The site's TOML file."
-)
 needed_config_option = click.option(
     "--config",
     "config_file",

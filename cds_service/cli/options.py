@@ -1,11 +1,16 @@
 """Options that several commands have."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+config_option = click.option(
+    "--config", "config_file", type=click.Path(path_type=Path), help="The site's TOML file."
+)
 
 
 def batch_options(command: Command) -> Command:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cds_service.cli.options import batch_options
+from cds_service.cli.options import batch_options, config_option
 
 if TYPE_CHECKING:
     from cds_service.models.spec import RecipeId
@@ -26,9 +26,7 @@ def _study_options(command: Callable[..., None]) -> Callable[..., None]:
             type=click.Path(path_type=Path),
             help="The folder to write to.",
         ),
-        click.option(
-            "--config", "config_file", type=click.Path(path_type=Path), help="The site's TOML file."
-        ),
+        config_option,
         click.option(
             "--labels",
             metavar="METHOD|FILE",
