@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from cds_service.cli.options import batch_options
+from cds_service.cli.options import batch_options, config_option
 from cds_service.errors import BadInput
 
 _METHODS = "icd", "kim", "keywords", "actions", "screen"
@@ -18,9 +18,7 @@ _METHODS = "icd", "kim", "keywords", "actions", "screen"
 )
 @click.option("--method", required=True, type=click.Choice(_METHODS))
 @click.option("--out", metavar="FILE.csv", required=True, type=click.Path(path_type=Path))
-@click.option(
-    "--config", "config_file", type=click.Path(path_type=Path), help="The site's TOML file."
-)
+@config_option
 @batch_options
 def label(
     paths: Sequence[Path],
@@ -74,8 +72,17 @@ def label(
 
 def _check(out: Path) -> None:
     """Before the long part. The ending also keeps it from replacing an export or its report."""
+    from cds_service.study.labels.labelling import is_own_output
+
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise BadInput(f"--out {out}: name a file that ends in .csv")
     nearest = next(place for place in out.absolute().parents if place.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise BadInput(f"--out {out}: {nearest} is not a folder that can be written to")
+    for path in (out, out.with_suffix(".html")):
+        readable = path.is_file() and os.access(path, os.R_OK)
+        if path.exists() and not (readable and is_own_output(path)):
+            raise BadInput(
+                f"--out {out}: {path} exists, and is not as `label` writes it. "
+                "Move it away, or choose another name"
+            )

@@ -9,8 +9,8 @@ from cds_service.chart.person import person_of
 from cds_service.chart.records import Records
 from cds_service.features.daily import daily_values
 from cds_service.fhir.dates import ALWAYS
-from cds_service.fhir.resources import Condition, MedicationAdministration, MedicationRequest
 from cds_service.study.labels.counts import READ, UNREAD, Counts
+from cds_service.study.labels.lacking import lists_in
 from cds_service.study.labels.methods import RULES
 
 
@@ -31,13 +31,11 @@ class Evidence:
     counts: dict[str, float]
     notes_read: int
     notes_unread: int
-    # Whether the patient's chart holds any at all.
-    has_diagnoses: bool
-    has_drugs: bool
+    # Those of which the patient's chart holds any entry.
+    lists: frozenset[str]
 
 
 def evidence_in(assessor: Assessor, records: Records) -> list[Evidence]:
-
     return evidence_of(assessor.course(records))
 
 
@@ -65,6 +63,5 @@ def _of_admission(counts: Counts, admission: Admission) -> Evidence:
         counts=counts.of(admission),
         notes_read=counts.notes[admission][READ],
         notes_unread=counts.notes[admission][UNREAD],
-        has_diagnoses=bool(records.of(Condition)),
-        has_drugs=bool(records.of(MedicationRequest) or records.of(MedicationAdministration)),
+        lists=lists_in(records),
     )

@@ -1,6 +1,7 @@
 """From each admission's evidence to the file of labels and its report."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from cds_service.models.predictor import Predictor
@@ -8,11 +9,14 @@ from cds_service.outputs import csv_bytes
 from cds_service.study.labels.actions import labels_with
 from cds_service.study.labels.comparison import Comparison
 from cds_service.study.labels.evidence import Evidence
+from cds_service.study.labels.lacking import why_no_zero
 from cds_service.study.labels.methods import METHODS, NAMES
 from cds_service.study.page import render
 from cds_service.terminology.actions import action_inputs
 from cds_service.terminology.tables import Tables
 
+_HEADER = "encounter", "patient", "delirium", "method"
+_TITLE = b"<title>Delirium labels: "
 _NOBODY = {
     "icd": "No admission has ended with its diagnoses read whole.",
     "kim": "No admission has ended with its diagnoses and drugs read whole.",
@@ -31,6 +35,16 @@ class Tried(NamedTuple):
     published: float | None
 
 
+def is_own_output(path: Path) -> bool:
+    """Whether it is, to all appearances, a report or a file of labels as they are written here."""
+    content = path.read_bytes()
+    if path.suffix == ".html":
+        return _TITLE in content
+    header, *rows = content.splitlines() or [b""]
+    methods = {row.rpartition(b",")[2].decode(errors="replace") for row in rows}
+    return [header] == csv_bytes(_HEADER, ()).splitlines() and methods in ({m} for m in METHODS)
+
+
 class Labelling:
     def __init__(self, found: Iterable[Iterable[Evidence]], method: str) -> None:
         self.method = method
@@ -41,17 +55,12 @@ class Labelling:
         self._lacks = [*self._doubt_what_is_lacking()]
 
     def _doubt_what_is_lacking(self) -> Iterator[str]:
-        """An export without a single diagnosis or drug left them out: it does not deny them."""
-        lacking = {
-            "diagnosis": (any(one.has_diagnoses for one in self.admissions), ("icd", "kim")),
-            "drug order or dose": (any(one.has_drugs for one in self.admissions), ("kim",)),
-        }
-        for what, (present, methods) in lacking.items():
-            if not present:
+        held = {name for one in self.admissions for name in one.lists}
+        for method in METHODS:
+            if reasons := why_no_zero(method, held):
                 for one in self.admissions:
-                    one.labels |= {method: one.labels[method] or None for method in methods}
-                names = " and ".join(NAMES[method] for method in methods)
-                yield f'The records hold no {what} at all, so {names} give no "no".'
+                    one.labels[method] = one.labels[method] or None
+                yield from reasons
 
     def use(self, model: Predictor, learners: Sequence[Tried] = ()) -> None:
         self.model, self._learners = model, learners
@@ -85,7 +94,7 @@ class Labelling:
             (one.encounter, one.patient, None if label is None else int(label), self.method)
             for one, label in zip(self.admissions, self.labels, strict=True)
         )
-        return csv_bytes(("encounter", "patient", "delirium", "method"), rows)
+        return csv_bytes(_HEADER, rows)
 
     def report(self, tables: Tables, cautions: Sequence[str]) -> bytes:
         methods = [method for method in METHODS if self.model or method != "actions"]

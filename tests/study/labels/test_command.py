@@ -23,6 +23,7 @@ from tests.support.courses import hour, note, screen
 from tests.support.needs import ROOT
 
 MIMIC = ROOT / "docs/examples/mimic/config.toml"
+OLD = "encounter,patient,delirium,method\r\ne,p1,1,icd\r\n".encode("utf-8-sig")
 SIGNS = "Confused overnight.", "Hypoactive delirium.", "Disoriented, needs reorientation."
 DENIALS = "No sign of delirium.", "Denies confusion or hallucinations.", "Not disoriented."
 DENIALS += "Delirium precautions.", "Call if she becomes confused."
@@ -162,11 +163,30 @@ def test_a_cut_off_file_of_notes_denies_nothing(tmp_path):
     ],
 )
 def test_bad_input_leaves_the_old_file(resources, method, out, message, tmp_path):
-    (tmp_path / "old.csv").write_text("kept")
+    (tmp_path / "old.csv").write_bytes(OLD)
     export = save(tmp_path / "x.ndjson", [patient(), *resources])
     result = run("label", export, "--method", method, "--out", tmp_path / out)
-    assert (result.exit_code, (tmp_path / "old.csv").read_text()) == (2, "kept")
+    assert (result.exit_code, (tmp_path / "old.csv").read_bytes()) == (2, OLD)
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("own.csv", b"encounter,delirium\ne,1\n"),
+        ("own.csv", OLD + b"f,p2,1,\r\n"),
+        ("own.csv", b"\xff\xfe\x00"),
+        ("own.html", b"<title>Our audit</title>"),
+    ],
+)
+def test_only_its_own_files_are_replaced(name, content, tmp_path):
+    export = save(tmp_path / "x.ndjson", [patient(), admission(hour(0), hour(9), id="e")])
+    for method in ("icd", "screen"):
+        assert label(export, method, tmp_path / "own.csv") == {"e": ""}
+    (tmp_path / name).write_bytes(content)
+    result = run("label", export, "--method", "icd", "--out", tmp_path / "own.csv")
+    assert (result.exit_code, (tmp_path / name).read_bytes()) == (2, content)
+    assert f"{name} exists" in result.stderr
 
 
 @pytest.mark.parametrize(("method", "code"), [("keywords", 0), ("actions", 2)])

@@ -39,7 +39,13 @@ def coded(what=DELIRIUM, **fields):
         ("icd", [coded(status="resolved", recordedDate=hour(400))], True),
         ("icd", [coded(encounter=None, onsetDateTime=hour(3))], True),
         ("icd", [coded(encounter=EARLIER)], False),
-        ("icd", [coded(encounter=None)], False),
+        ("icd", [coded(encounter=None)], None),
+        ("icd", [coded(encounter={"reference": "Encounter/absent"})], None),
+        ("icd", [coded(encounter=None), coded()], True),
+        ("icd", [coded(encounter=None, recordedDate=hour(100))], None),
+        ("icd", [coded(encounter=None, recordedDate=hour(2000))], False),
+        ("icd", [coded(encounter=None, recordedDate=hour(-100))], False),
+        ("kim", [coded(encounter=None)], None),
         ("icd", [coded(verification="refuted"), coded(verification="provisional")], False),
         ("icd", [coded("History of delirium")], False),
         ("kim", [coded()], True),
@@ -115,6 +121,12 @@ def test_no_needs_a_whole_list_but_yes_does_not(gap, unknown):
     labels = evidence(note("Calm."), screen(1, "no"), gaps=[gap]).labels
     assert {method for method, label in labels.items() if label is None} == unknown
     assert all(evidence(note("Confused."), screen(1, "yes"), coded(), gaps=[gap]).labels.values())
+
+
+@pytest.mark.parametrize(("encounter", "label"), [(None, True), (EARLIER, None)])
+def test_an_undated_code_is_of_the_only_admission_unless_it_names_another(encounter, label):
+    (only,) = evidence_of(course_of(admission(hour(0), hour(48)), coded(encounter=encounter)))
+    assert only.labels["icd"] is label
 
 
 def test_an_open_admission_has_not_been_coded_yet():
