@@ -12,8 +12,9 @@ from itertools import pairwise
 from cds_service.terminology.tables import Tables
 
 _EFFECTS = (
-    *("denies", "supposes", "denies_back", "denies_last"),
-    *("ends", "ends_denial", "harmless", "no_keyword"),
+    *("denies", "recalls", "supposes", "warns", "denies_back", "denies_last", "dates_back"),
+    *("labels", "answers_yes", "answers_no"),
+    *("ends", "explains", "ends_denial", "ends_history", "harmless", "no_keyword"),
 )
 # In characters, on each side of a keyword. It bounds the work for each.
 _CONTEXT = 400
@@ -27,7 +28,12 @@ _OR = re.compile(r"\bn?or\b")
 _LINKS = (
     r"(?:[\s:=(?–-]|\b(?:is|was|are|were|has|have|been|also|currently|likely|episodes?)\b){0,12}"
 )
-_QUESTION = re.compile(r"\s?\?(?!\s*y(?:es)?\b)|\s*\(-\)")
+_QUESTION = re.compile(r"\s?\?(?!\s*y(?:es)?\b)|\s*\(-\)|[^.,?\n]{0,60}\? ?no?\.?$", re.M)
+# The words between a keyword and the time that it is set in.
+_SAME_CLAUSE = r"(?:\)? (?!and |but |since |think|believ|say|stat)[\w']+){0,6} "
+# "(-) confusion", an empty box, "-fever, -confusion"; but not a line's bullet.
+_MARKED_ABSENT = re.compile(r"(?:\?|\(-\) ?|\[ ?\] ?|☐ ?|[,:] -)\Z")
+_NOT_SO = r"(?<!not )(?<!n't )(?<!never )(?<!previously )"
 _ADJECTIVE = re.compile(r"(?:ed|ous|ing|ic)$")
 
 
@@ -62,8 +68,22 @@ class Keywords:
         for row in tables.checked("note-cues", "effect", "words"):
             cues[row.one_of("effect", _EFFECTS)].append(row["words"])
         self._cues = {effect: re.compile(_any_of(cues[effect])) for effect in _EFFECTS}
-        back, last = _any_of(cues["denies_back"]), _any_of(cues["denies_last"])
-        self._denied_back = re.compile(rf"{_LINKS}(?:{back}|{last}\s*(?:[,)]|$))")
+        self._explains = re.compile(_NOT_SO + _any_of(cues["explains"]))
+        back, last, label, yes, no = (
+            _any_of(cues[effect])
+            for effect in ("denies_back", "denies_last", "labels", "answers_yes", "answers_no")
+        )
+        denial = rf"(?:{back}|{last}\s*(?:[,)]|$))"
+        partner = rf"(?:\s?/\s?|\s(?:and|or)\s){_any_of(words for _, _, words in rows)}"
+        self._denied_back = re.compile(
+            rf"(?:{partner}|\s{label}){{0,4}}{_LINKS}{denial}"
+            rf"|(?:{_LINKS}|{_SAME_CLAUSE}){_any_of(cues['dates_back'])}"
+        )
+        # The rest of a form's label: "Confused/agitated (CAM) present".
+        rest = rf"(?:(?:\s?/\s?|\s(?:and|or)\s)[\w-]+|\s?\([^()]{{0,20}}\)|\s{label}){{0,4}}"
+        short_no = rf"{no}(?:\s(?!of\b)\w+){{0,3}}\s*(?:[,)]|$)"
+        self._answered_no = re.compile(rf"{rest}\s?[:=]\s*(?:{denial}|{short_no})")
+        self._answered_yes = re.compile(rf"{rest}{_LINKS}{yes}\s*(?:[,()]|$)")
 
     def affirmed(self, text: str) -> set[str]:
         lower = text.lower()
@@ -81,44 +101,60 @@ class Keywords:
     def _holds(self, text: str, start: int, end: int) -> bool:
         earlier, later = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
         word = text[start:end]
-        if _QUESTION.match(later) or earlier.endswith("?"):
+        if _QUESTION.match(later) or _MARKED_ABSENT.search(earlier[-4:]):
             return False
         before = _SENTENCE_END.split(earlier)[-1]
         after = _SENTENCE_END.split(later, maxsplit=1)[0]
-        sentence = before + word + after
-        names = self._cues["no_keyword"].finditer(sentence)
-        if any(name.start() <= len(before) < name.end() for name in names):
+        if self._is_taken_back(before, word, after):
             return False
         before, after = (self._cues["harmless"].sub("_", part) for part in (before, after))
         before = self._cues["ends"].split(before)[-1]
+        # "At risk of falls due to confusion" states the confusion. A warning's reasons do not.
+        *explained, stated = self._explains.split(before)
+        is_new = self._cues["ends_history"].search(self._cues["recalls"].split(stated)[-1])
         return not (
-            self._denied_back.match(after)
-            or self._is_supposed(before)
-            or self._is_denied(before, word, after)
-            or self._is_under_heading(earlier)
+            self._is_supposed("warns", before)
+            or self._is_supposed("supposes", stated)
+            or self._is_denied("denies", stated, word, after)
+            or (not is_new and self._is_denied("recalls", stated, word, after))
+            or self._is_under_heading(earlier, bool(explained))
         )
 
-    def _is_supposed(self, before: str) -> bool:
+    def _is_taken_back(self, before: str, word: str, after: str) -> bool:
+        """By what follows it, or as part of a name. A form's line is read by its value."""
+        if self._answered_no.match(after):
+            return True
+        if self._answered_yes.match(after):
+            return False
+        names = self._cues["no_keyword"].finditer(before + word + after)
+        return any(name.start() <= len(before) < name.end() for name in names) or bool(
+            self._denied_back.match(self._cues["harmless"].sub("_", after))
+        )
+
+    def _is_supposed(self, effect: str, before: str) -> bool:
         """As a risk, a warning, or somebody else's: "call if he is drowsy or confused"."""
-        *cued, since = self._cues["supposes"].split(before)
+        *cued, since = self._cues[effect].split(before)
         new_clause = "," in since and self._cues["ends_denial"].search(since.rpartition(",")[2])
         return bool(cued) and not new_clause and len(since.split()) <= _LIST_REACHES
 
-    def _is_denied(self, before: str, word: str, after: str) -> bool:
-        *cued, since = self._cues["denies"].split(before)
+    def _is_denied(self, effect: str, before: str, word: str, after: str) -> bool:
+        *cued, since = self._cues[effect].split(before)
         if not cued or self._cues["ends_denial"].search(since):
             return False
         *others, item = _ITEM_BREAK.split(since)
         if not others:
             return len(since.split()) <= (_LIST_REACHES if _OR.search(since) else _DENIAL_REACHES)
         # "No fever, confusion or pain" is one list. "No fever, confused overnight" is not.
-        bare = not (item + _ITEM_BREAK.split(after)[0]).strip() and not _ADJECTIVE.search(word)
+        bare = not (item + _ITEM_BREAK.split(after)[0]).strip()
+        terse = since.count(",") > 1 and all(len(one.split()) <= 2 for one in (*others, item))
+        listed = (bare or terse) and not _ADJECTIVE.search(word)
         return len(since.split()) <= _LIST_REACHES and bool(
-            bare or _OR.search(item + after.split(" and ")[0])
+            listed or _OR.search(item + after.split(" and ")[0])
         )
 
-    def _is_under_heading(self, earlier: str) -> bool:
+    def _is_under_heading(self, earlier: str, is_explained: bool) -> bool:
         """Such as "Past medical history:", above a list."""
         heading = _HEADING.search(earlier)
         words = self._cues["harmless"].sub("_", heading[1]) if heading else ""
-        return any(self._cues[effect].search(words) for effect in ("denies", "supposes"))
+        effects = ["warns"] if is_explained else ["warns", "denies", "recalls", "supposes"]
+        return any(self._cues[effect].search(words) for effect in effects)

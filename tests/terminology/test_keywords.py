@@ -1,5 +1,8 @@
 """The sentences are fictional, and model-labelled."""
 
+from collections import Counter
+from pathlib import Path
+
 import pytest
 
 from cds_service.terminology.keywords import Keywords
@@ -46,6 +49,28 @@ fever: no\0confused overnight
 Pt did not sleep, confused and agitated or anxious.
 Unable to consent given delirium.
 Not sleeping well and having hallucinations.
+Delirium screen: positive
+Delirium screen: POS
+Screened positive for delirium.
+Confusion Assessment Method: positive
+Delirium: no evidence of infection so far
+# Delirium: no clear cause
+- Delirium
+Haloperidol 0.5 mg PRN given for delirium.
+78M h/o CHF p/w AMS.
+PMH of HTN and CKD presenting with altered mental status.
+History of dementia and new confusion.
+Over the past 3 days increasing confusion.
+Avoid benzodiazepines given ongoing delirium.
+At risk for falls due to confusion.
+Unable to weigh the risks because of delirium.
+Education deferred due to confusion.
+Confusion is a side effect of her opioids.
+Confused and urinalysis negative.
+Confused and thinks she is in 1985.
+Confused overnight, infection?
+Unclear if the delirium is from sepsis.
+Past medical history:\0Gout\0COURSE\0Developed delirium on day 2.
 """.strip()
     .replace("mental\n", "mental\0")
     .split("\n")
@@ -101,6 +126,39 @@ Low suspicion for delirium.
 Delirium likely not present.
 On examination this morning there was no clinical sign suggesting\0delirium.
 Exams were normal.
+Hallucinations: denies
+Confusion: None noted
+Delirium: no signs
+Delirium present: No
+Confusion/Disorientation: 0
+Delirium or dementia: No
+Delirium (CAM): negative
+Delirium CAM-ICU negative
+History of delirium: yes
+Delirium risk screen: positive
+(-) confusion
+[ ] Confused [x] Alert
+ROS: -fever, -confusion
+Denies SI, HI, and auditory hallucinations.
+Confusion and hallucinations were denied.
+No new confusion.
+No issues with confusion.
+Not consistent with delirium.
+The fall was not due to confusion.
+She has not developed delirium.
+Had delirium after surgery in 2019.
+Confusion: N/A
+Acute change in mental status from baseline? No
+Hold for sedation or confusion.
+Will screen daily for delirium.
+Delirium precautions: frequent reorientation.
+Reorient as needed.
+Haloperidol PRN may be given for delirium.
+Risks discussed including bleeding, infection, stroke, and delirium.
+Seek medical attention for fever, confusion, or shortness of breath.
+Call if he falls due to confusion.
+Call 911 right away for:\0- chest pain\0- confusion
+Allergies: morphine (hallucinations)
 """.strip().split("\n")
 
 
@@ -118,3 +176,9 @@ def test_a_cue_stays_in_its_sentence_and_section():
     text = "Past medical history:\n- Encephalopathy\n\nNo fever\nConfused\nDenies hallucinations"
     assert KEYWORDS.affirmed(text) == {"confusion"}
     assert KEYWORDS.affirmed("İ. No pain. Disoriented.") == {"disoriented"}
+
+
+def test_the_figures_on_held_out_sentences():
+    lines = Path(__file__).with_name("held-out-sentences.txt").read_text().splitlines()[1:]
+    called = Counter(line[0] for line in lines if KEYWORDS.affirmed(line[2:]))
+    assert (called["1"], called["0"]) == (29, 5)
