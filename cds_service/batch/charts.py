@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from operator import attrgetter
 from typing import Any, Generic, NamedTuple, cast
 
 import msgspec
@@ -15,11 +16,13 @@ from cds_service.batch.damage import MALFORMED
 from cds_service.batch.heads import page_of_line
 from cds_service.batch.results import Done, Failed, Job, T, attempt
 from cds_service.batch.shared import Find, OnDemand
+from cds_service.batch.versions import current
 from cds_service.chart.records import Records
 from cds_service.fhir.parts import NOT_JSON
 from cds_service.fhir.resources import Location, Medication, Patient, Record
 
 NO_PATIENT = "the Patient is missing from the export"
+_id_of = attrgetter("id")
 
 
 class Lines(NamedTuple):
@@ -60,6 +63,9 @@ class _Medications(ChainMap[str, Medication]):
 def perform(job: Job[T], assessor: Assessor, chart: Undecoded) -> Outcome[T]:
     outcome = Outcome[T](chart.number)
     resources = {lines.kind: _decode(lines, outcome.malformed) for lines in chart.lists}
+    for kind, text, _ in chart.lists:
+        if len(set(map(_id_of, found := resources[kind]))) < len(found):
+            resources[kind] = current(found, text)
     gaps = chart.gaps | {name: MALFORMED for _, name in outcome.malformed}
     for records in _records(chart, resources):
         records.gaps |= gaps

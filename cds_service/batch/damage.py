@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from cds_service.batch import lacks
 from cds_service.batch.results import Account
 from cds_service.batch.roster import Roster
 from cds_service.batch.survey import File
@@ -12,6 +13,7 @@ from cds_service.fhir.resources import CHART_TYPES, DrugRecord
 from cds_service.sources.losses import Lost
 
 MALFORMED = "an entry is malformed"
+TWO_PATIENTS = "two patients in the files share this id"
 _CHART_NAMES = [kind.__name__ for kind in CHART_TYPES]
 _DRUG_NAMES = [kind.__name__ for kind in CHART_TYPES if issubclass(kind, DrugRecord)]
 # These say who is in hospital.
@@ -30,6 +32,8 @@ class Notes:
     lines: Counter[int] = field(default_factory=Counter)
     cut_off: dict[int, str] = field(default_factory=dict)
     types: set[tuple[int, str]] = field(default_factory=set)
+    # The types of records that have a subject, but not one that can be looked up.
+    ownerless: set[tuple[int, str]] = field(default_factory=set)
 
     def update(self, other: "Notes") -> None:
         self.strays.update(other.strays)
@@ -38,6 +42,7 @@ class Notes:
         self.gaps |= other.gaps
         self.cut_off |= other.cut_off
         self.types |= other.types
+        self.ownerless |= other.ownerless
 
 
 class Damage:
@@ -48,6 +53,10 @@ class Damage:
         self._names = [kind.__name__ for kind in types]
         # By the patient's number.
         self.gaps: dict[int, dict[str, str]] = defaultdict(dict)
+        # The keys of those who have an Encounter that could not be decoded, and its file.
+        self.unread_stays: list[tuple[str, int]] = []
+        # The types of which some file holds records.
+        self._held = {name for file in files if not file.is_empty for name in file.types}
 
     def note(self, notes: Notes, roster: Roster) -> None:
         causes: dict[int, Counter[str]] = defaultdict(Counter)
@@ -56,10 +65,14 @@ class Damage:
         for (number, key, name), why in notes.gaps.items():
             for owner in roster.owners(key, number, -1 if key else 2):
                 self.gaps[owner][name] = why
+        for number, name in sorted(notes.ownerless):
+            file = self._files[number]
+            self.may_miss(f"{file.name}: {name} whose patient is unclear", [name])
+            self._for_file(file, name, "a record does not say whose it is", roster)
         damaged = notes.damaged.copy()
         for file in self._files:
             damaged.update({(file.number, entry): n for entry, n in file.damaged.items()})
-            if file.path is None:
+            if file.path is None and not file.broken:
                 causes[file.number]["a file that is not FHIR"] += 1
             if file.next_page:
                 causes[file.number]["the search's next page, which is not among the files"] += 1
@@ -72,8 +85,9 @@ class Damage:
             causes[number][f"the rest of the file: {why}"] += 1
             self._for_all(_named_type(file), "a file was cut off", f"{file.name}: was cut off")
         for file in self._files:
-            if file.stated_type and file.number not in notes.cut_off:
-                self._check_promise(file, notes.lines[file.number], roster)
+            if file.number not in notes.cut_off:
+                self._check_whole(file, notes.lines[file.number], roster)
+        self._check_broken(roster)
         for number in sorted(causes, key=lambda n: (self._files[n].path is None, n)):
             name = self._files[number].name
             self._account.skipped.update({f"{name}: {why}": n for why, n in causes[number].items()})
@@ -90,12 +104,36 @@ class Damage:
         for owner in roster.anywhere(part.patient, -1):
             self.gaps[owner] |= dict.fromkeys(self._touched(part.type), why)
 
-    def _check_promise(self, file: File, lines: int, roster: Roster) -> None:
-        if "OperationOutcome" in file.types and file.stated_type != "OperationOutcome":
-            self.lost(Lost(file.name, file.stated_type, "holds an error"), roster)
-        elif (short := (file.stated_entries or 0) - lines) > 0:
+    def require(self, name: str) -> None:
+        """A type that was left out of an export must not pass for none."""
+        if name in self._names and name not in {*self._held, *self._account.incomplete}:
+            self._account.skipped[f"the export: it holds no {name} at all"] += 1
+            self._account.incomplete[name] = "the export holds none at all"
+
+    def unjoined(self, keys: Collection[str], roster: Roster) -> None:
+        why = "merged with a record that cannot be found"
+        for owner in {owner for key in keys for owner in roster.anywhere(key, -1)}:
+            self._account.skipped[f"a Patient: {why}"] += 1
+            self.gaps[owner] |= dict.fromkeys(self._touched(""), why)
+
+    def _check_whole(self, file: File, lines: int, roster: Roster) -> None:
+        errors = lacks.errors_in(file)
+        if errors and file.is_bundle and roster.in_file(file.number):
+            self._account.skipped[f"{file.name}: holds an error"] += 1
+            self._for_file(file, "", "the document holds an error", roster)
+            errors = []
+        elif not errors and (short := (file.stated_entries or 0) - lines) > 0:
             why = "fewer resources than the manifest counts"
-            self.lost(Lost(file.name, file.stated_type, why, short), roster)
+            errors = [Lost(file.name, file.stated_type, why, short)]
+        for part in [*errors, *lacks.lacking(file, self._held)]:
+            self.lost(part, roster)
+
+    def _check_broken(self, roster: Roster) -> None:
+        of_records = (f for f in self._files if not f.types.isdisjoint(_CHART_NAMES))
+        all_are_charts = all(f.is_bundle and "Patient" in f.types for f in of_records)
+        for file in self._files:
+            for part in lacks.broken(file, all_are_charts) if file.broken else ():
+                self.lost(part, roster)
 
     def may_miss(self, why: str, names: Collection[str] = _PEOPLE) -> None:
         if _PEOPLE & set(names) and why not in self._account.may_miss_patients:
@@ -107,13 +145,22 @@ class Damage:
         self.may_miss(told, [name] if name else _PEOPLE)
         if entry.type and entry.type not in self._names:
             return
-        if entry.owner:
-            suspects = roster.owners(entry.owner, file.number, -1)
-        elif not (file.is_bundle and (suspects := roster.in_file(file.number))):
-            self._account.incomplete |= dict.fromkeys(self._touched(name), MALFORMED)
+        if not entry.owner:
+            self._for_file(file, name, MALFORMED, roster)
+            return
+        if name == "Encounter":
+            self.unread_stays.append((entry.owner, file.number))
+        for owner in roster.owners(entry.owner, file.number, -1):
+            self.gaps[owner] |= dict.fromkeys(self._touched(name), MALFORMED)
+
+    def _for_file(self, file: File, name: str, why: str, roster: Roster) -> None:
+        """For a Bundle's own patients, or else for all."""
+        gaps = dict.fromkeys(self._touched(name), why)
+        if not (file.is_bundle and (suspects := roster.in_file(file.number))):
+            self._account.incomplete |= gaps
             return
         for owner in suspects:
-            self.gaps[owner] |= dict.fromkeys(self._touched(name), MALFORMED)
+            self.gaps[owner] |= gaps
 
     def _for_all(self, name: str, why: str, told: str) -> None:
         self.may_miss(told, [name] if name else _PEOPLE)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from cds_service.batch.charts import NO_PATIENT, Outcome
-from cds_service.batch.damage import Damage, Notes
+from cds_service.batch.damage import TWO_PATIENTS, Damage, Notes
+from cds_service.batch.heads import page_of_line
 from cds_service.batch.parcels import Parcel, Parcels, perform_all
 from cds_service.batch.results import Account, Failed, Job, Progress, T
 from cds_service.batch.roster import Roster
@@ -20,13 +21,14 @@ from cds_service.batch.spill import BUFFER, Run
 from cds_service.batch.survey import File, Survey
 from cds_service.batch.workers import Workers
 from cds_service.errors import BadInput
-from cds_service.fhir.resources import Encounter, Record
+from cds_service.fhir.resources import Encounter, Patient, Record
 from cds_service.sources.files import ENDLESS, is_packed, text_size
 from cds_service.sources.losses import Lost
 
 # Of the text that one task reads. It nearly fills the buffer, and so makes one run.
 _SORTED_AT_ONCE = BUFFER * 7 // 8
 _SURVEYED_AT_ONCE = 2**23
+_UNREAD_STAY = "an Encounter is malformed, so the patient may be in hospital"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Wanted:
     select: Job[bool] | None
     only: Collection[str]
     strays: bool
+    # Of the server that the files came from, if that is known.
+    base: str = ""
 
 
 class Grouping:
@@ -64,6 +68,10 @@ class Grouping:
             self._damage.note(notes, roster)
             for part in lost:
                 self._damage.lost(part, roster)
+            self._damage.unjoined(self._unjoined, roster)
+            if self._wanted.select:
+                self._damage.require("Observation")
+                self._list_undecided(plan.chosen, roster)
             if absent := [key for key, found in roster.with_ids(self._wanted.only) if not found]:
                 raise BadInput(f"--patient {min(absent)!r}: not in the files")
         for outcome in self._passed_over:
@@ -84,11 +92,23 @@ class Grouping:
             self._account.skipped[told] += count
             self._damage.may_miss(told, [name])
 
+    def _list_undecided(self, chosen: bytes, roster: Roster) -> None:
+        for place, result in enumerate(self.undecided):
+            if result.why == NO_PATIENT and len(roster.anywhere(result.patient)) > 1:
+                self.undecided[place] = Failed(result.patient, TWO_PATIENTS)
+        listed, only = {result.patient for result in self.undecided}, self._wanted.only
+        for key, file in self._damage.unread_stays:
+            for number in roster.owners(key, file, -1):
+                own = page_of_line(roster.person(number)[0]).of(Patient)[0].key
+                if not chosen[number] and own not in listed and (not only or own in only):
+                    listed.add(own)
+                    self.undecided.append(Failed(own, _UNREAD_STAY))
+
     def _survey(self, given: list[File]) -> tuple[list[File], int]:
         for store in (Roster, Shared):
             with closing(store(self._folder, writing=True)) as opened:
                 opened.create()
-        survey = Survey(self._folder, {*self._wanted.types, Encounter})
+        survey = Survey(self._folder, {*self._wanted.types, Encounter}, bool(self._wanted.select))
         tasks = _in_tasks(((f, text_size(f.path)) for f in given if f.path), _SURVEYED_AT_ONCE)
         files: list[File] = []
         for some in self._workers(survey, tasks):
@@ -98,6 +118,7 @@ class Grouping:
         for file in files:
             file.next_page = None if file.next_page in addresses else file.next_page
         with closing(Roster(self._folder, writing=True)) as roster:
+            self._unjoined = roster.unjoined
             return files, roster.number()
 
     def _choose(self) -> bytes:
@@ -120,6 +141,8 @@ class Grouping:
         return bytes(chosen)
 
     def _decide(self, outcome: Outcome[bool], chosen: bytearray) -> None:
+        if outcome.malformed and outcome.number >= len(chosen):
+            self._passed_over.append(outcome)
         for result in outcome.results:
             is_in = not isinstance(result, Failed) and bool(result.value)
             if isinstance(result, Failed):
@@ -128,6 +151,8 @@ class Grouping:
                 chosen[outcome.number] = is_in
                 if outcome.malformed and not is_in:
                     self._passed_over.append(outcome)
+                    if not isinstance(result, Failed):
+                        self.undecided.append(Failed(result.patient, _UNREAD_STAY))
             elif is_in and result.patient:
                 self.undecided.append(Failed(result.patient, NO_PATIENT))
             elif is_in:
@@ -136,7 +161,7 @@ class Grouping:
     def _plan(
         self, types: Sequence[type[Record]], chosen: bytes, strays: bool, shared: bool
     ) -> Sorting:
-        return Sorting(self._folder, types, chosen, strays, shared)
+        return Sorting(self._folder, types, chosen, strays, shared, self._wanted.base)
 
     def _sort(self, plan: Sorting, files: list[File], stage: str) -> tuple[list[Run], Notes]:
         tasks = list(_in_tasks((p for file in files for p in _pieces(file)), _SORTED_AT_ONCE))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Generic
 
 from cds_service.assess import Assessor
+from cds_service.batch import lacks
 from cds_service.batch.charts import Outcome
 from cds_service.batch.grouping import Grouping, Wanted
 from cds_service.batch.parcels import perform_all
@@ -18,7 +19,8 @@ from cds_service.batch.survey import File
 from cds_service.batch.workers import cores, local_workers
 from cds_service.errors import BadInput
 from cds_service.fhir.resources import CHART_TYPES, DocumentReference, Record
-from cds_service.sources.files import find_files, text_size
+from cds_service.sources.files import text_size
+from cds_service.sources.folders import look_in
 from cds_service.sources.losses import Lost
 from cds_service.sources.remote import Remote
 
@@ -60,11 +62,15 @@ class Batch(Generic[T]):
 
     @contextmanager
     def files(self, paths: Sequence[Path]) -> Iterator[Results[T]]:
-        files = [File(n, str(path), path) for n, path in enumerate(find_files(paths))]
+        found, absent = look_in(paths)
+        files = [File(n, str(path), path) for n, path in enumerate(found)]
+        lost = [part for path, why in absent.items() for part in lacks.absent(path, why)]
         with scratch_folder() as folder, ExitStack() as stack:
-            grouping, results = self._start(stack, folder, files, [])
+            grouping, results = self._start(stack, folder, files, lost)
             for file in grouping.files:
-                if file.path is None and Path(file.name) in paths:
+                if file.broken and not grouping.people:
+                    raise BadInput(f"{file.name}: {file.broken}")
+                if file.path is None and not file.broken and Path(file.name) in paths:
                     raise BadInput(f"{file.name}: not FHIR: it has no resourceType")
             if not grouping.people:
                 raise BadInput(f"{', '.join(map(str, paths[:3]))}: no readable Patient resource")
@@ -85,19 +91,25 @@ class Batch(Generic[T]):
         with scratch_folder() as folder, ExitStack() as stack:
             with writing_in(folder):
                 files, lost = servers.exported(self, remote, at, folder)
-            grouping, found = self._start(stack, folder, files, lost)
+            grouping, found = self._start(stack, folder, files, lost, remote.base)
             if not grouping.people:
                 raise BadInput(f"{remote.server}: the export holds no readable Patient")
             self.account.incomplete |= servers.lacking(remote, self.types)
             yield found
 
     def _start(
-        self, stack: ExitStack, folder: Path, files: list[File], lost: Sequence[Lost]
+        self,
+        stack: ExitStack,
+        folder: Path,
+        files: list[File],
+        lost: Sequence[Lost],
+        base: str = "",
     ) -> tuple[Grouping, Results[T]]:
         size = sum(text_size(file.path) for file in files if file.path)
         count = self.workers or max(min(cores(), size // _PER_WORKER), 1)
         workers = stack.enter_context(local_workers(self.assessor, count))
-        wanted = Wanted(tuple(dict.fromkeys(self.types)), self.select, self.only, self.strays)
+        types = tuple(dict.fromkeys(self.types))
+        wanted = Wanted(types, self.select, self.only, self.strays, base)
         grouping = Grouping(folder, wanted, workers, self.progress or quietly)
         self.account = Account()
         with writing_in(folder):

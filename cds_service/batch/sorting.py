@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from cds_service.assess import Assessor
-from cds_service.batch.damage import Notes
-from cds_service.batch.heads import ODD, Block, line_of, page_of_line
+from cds_service.batch.damage import TWO_PATIENTS, Notes
+from cds_service.batch.heads import ODD, Block, page_of_line
+from cds_service.batch.references import is_foreign, patient_key
 from cds_service.batch.roster import Roster
 from cds_service.batch.scratch import writing_in
 from cds_service.batch.shared import SHARED_TYPES, Shared
 from cds_service.batch.spill import Run, Spill
-from cds_service.fhir.datatypes import codes_of, key_of
+from cds_service.batch.versions import kept_line
+from cds_service.fhir.datatypes import codes_of
 from cds_service.fhir.decode import decode_lines
 from cds_service.fhir.resources import Composition, Record, Resource
 from cds_service.sources.files import CutOff, blocks
@@ -56,6 +58,8 @@ class Sorting:
     chosen: bytes
     keeps_strays: bool
     keeps_shared: bool
+    # Of the server that the files came from, if that is known.
+    base: str
     # The patient's number for each reference that this process has met.
     numbers: _Remembered = field(default_factory=_Remembered)
 
@@ -129,8 +133,8 @@ class _Sorter:
         return _DECODE if is_old or name in (ODD, "Bundle", "Patient", "Composition") else _UNWANTED
 
     def _number(self, reference: str) -> int:
-        owners = self._roster.anywhere(key) if (key := key_of(reference)) else []
-        if len(owners) != 1:
+        owners = self._roster.anywhere(key) if (key := patient_key(reference)) else []
+        if len(owners) != 1 or is_foreign(reference, self._plan.base):
             return _DECODE
         return owners[0] if self._plan.chosen[owners[0]] else _UNWANTED
 
@@ -144,17 +148,28 @@ class _Sorter:
             elif kind in self._columns:
                 for record in resources:
                     if (number := self._owner(record, piece)) != _UNWANTED:
-                        yield number * len(self._columns) + self._columns[kind], line_of(record)
+                        slot = number * len(self._columns) + self._columns[kind]
+                        yield slot, kept_line(record, page, line)
         for document in page.of(Composition):
             for name in _left_out(document):
                 why = "the document leaves that section out"
                 self.notes.gaps[piece.file, document.owner, name] = why
 
     def _owner(self, record: Record, piece: Piece) -> int:
-        key, name, chosen = record.owner, type(record).__name__, self._plan.chosen
+        name, chosen = type(record).__name__, self._plan.chosen
+        subject = record.subject or record.patient
+        reference = (subject and subject.reference) or ""
+        if (key := patient_key(reference) if subject else record.owner) is None:
+            self.notes.strays[piece.file, name, "whose subject is not a patient"] += 1
+            return _UNWANTED
         owners = self._roster.owners(key, piece.file)
+        if key and is_foreign(reference, self._plan.base):
+            self.notes.gaps[piece.file, key, name] = "a record names this id on another server"
+            owners = []
         if len(owners) > 1 and key:
-            self.notes.gaps[piece.file, key, name] = "two patients in the files share this id"
+            self.notes.gaps[piece.file, key, name] = TWO_PATIENTS
+        elif len(owners) > 1 and subject:
+            self.notes.ownerless.add((piece.file, name))
         if owners and piece.is_partial:
             self.notes.gaps[piece.file, key, name] = "only the first part was saved"
         if len(owners) == 1:

@@ -1,21 +1,23 @@
 """The first look at each file: what it holds, and its patients. A document is made NDJSON."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cds_service.assess import Assessor
-from cds_service.batch.heads import ODD, Block, line_of, page_of_line
+from cds_service.batch.heads import ODD, Block, page_of_line
+from cds_service.batch.references import with_links
 from cds_service.batch.roster import Roster
 from cds_service.batch.scratch import new_file, writing_in
+from cds_service.batch.versions import document_line, kept_line
 from cds_service.fhir.decode import Damaged, Page
-from cds_service.fhir.resources import Composition, Location, Medication, Patient
-from cds_service.sources.files import CutOff, Lines, blocks, open_file
+from cds_service.fhir.resources import Composition, Location, Medication, OperationOutcome, Patient
+from cds_service.sources.files import BrokenDocument, CutOff, Document, Lines, blocks, open_file
 
 _MAY_BE_PATIENT = {"Patient", "Bundle", ODD}
-_ALWAYS_READ = {Composition, Location, Medication}
+_ALWAYS_READ = {Composition, Location, Medication, OperationOutcome}
 
 
 @dataclass(slots=True)
@@ -31,6 +33,9 @@ class File:
     stated_type: str = ""
     stated_entries: int | None = None
     is_bundle: bool = False
+    is_empty: bool = False
+    # Why it cannot be read at all.
+    broken: str = ""
     address: str | None = None
     next_page: str | None = None
     damaged: Counter[Damaged] = field(default_factory=Counter)
@@ -40,6 +45,7 @@ class File:
 class Survey:
     folder: Path
     types: Collection[type]
+    skips_broken: bool
 
     def __call__(self, _: Assessor, files: list[File]) -> list[File]:
         with writing_in(self.folder), closing(Roster(self.folder, writing=True)) as roster:
@@ -47,18 +53,30 @@ class Survey:
 
     def _look_at(self, given: File, roster: Roster) -> File:
         file = replace(given, types=set(given.types))
-        # Whatever an export's file begins with, it was meant to be NDJSON.
-        match Lines(b"") if file.stated_type else file.path and open_file(file.path):
+        match self._open(file):
             case Lines(sample) if file.path:
+                file.is_empty = not sample and _is_blank(file.path)
                 file.types |= types_in(Block(sample))
                 if "Patient" in file.types:
                     _add_patients(file, file.path, roster)
-            case Page() as page:
-                roster.add(file.number, 0, page.of(Patient))
+            case Document(page, text):
+                patients = page.of(Patient)
+                lines = with_links(list(map(document_line, patients)), text)
+                roster.add(file.number, 0, list(zip(patients, lines, strict=True)))
                 self._unpack(page, file)
             case _:
                 file.path = None
         return file
+
+    def _open(self, file: File) -> Document | Lines | None:
+        try:
+            # Whatever an export's file begins with, it was meant to be NDJSON.
+            return Lines(b"") if file.stated_type else file.path and open_file(file.path)
+        except BrokenDocument as error:
+            if not self.skips_broken:
+                raise
+            file.broken = error.why
+            return None
 
     def _unpack(self, page: Page, file: File) -> None:
         file.types = _names(page)
@@ -68,7 +86,7 @@ class Survey:
         with new_file(self.folder, ".ndjson") as (file.path, out):
             for kind, resources in page.resources.items():
                 if kind in self.types or kind in _ALWAYS_READ:
-                    out.writelines(map(line_of, resources))
+                    out.writelines(map(document_line, resources))
 
 
 def types_in(block: Block) -> set[str]:
@@ -81,13 +99,25 @@ def _names(page: Page) -> set[str]:
     return {kind.__name__ for kind, resources in page.resources.items() if resources}
 
 
+def _is_blank(path: Path) -> bool:
+    with suppress(CutOff), closing(blocks(path)) as found:
+        return all(block.isspace() for block in found)
+    return False
+
+
+def _patients_in(line: bytes) -> Iterator[tuple[Patient, bytes]]:
+    page = page_of_line(line)
+    lines = [kept_line(patient, page, line) for patient in page.of(Patient)]
+    return zip(page.of(Patient), with_links(lines, line), strict=True)
+
+
 def _add_patients(file: File, path: Path, roster: Roster) -> None:
     count = 0
     # Damage is counted when the file is sorted.
     with suppress(CutOff):
         for block in map(Block, blocks(path)):
             lines = block.lines_of(_MAY_BE_PATIENT)
-            patients = [patient for line in lines for patient in page_of_line(line).of(Patient)]
+            patients = [patient for line in lines for patient in _patients_in(line)]
             roster.add(file.number, count, patients)
             count += len(patients)
             file.types |= types_in(block)

@@ -132,7 +132,9 @@ def _status(reply: BaseHTTPResponse) -> _Manifest | float:
 def _check_age(manifest: _Manifest, at: float) -> None:
     """A server may hand out an earlier export again, and yesterday must not pass for today."""
     made = Calendar(UTC).start(manifest.transaction_time)
-    if ALWAYS < made < min(at, time.time()) - _STALE:
+    if made == ALWAYS:
+        raise Unreadable("its transactionTime is not an instant, so its age is unknown")
+    if made < min(at, time.time()) - _STALE:
         raise Unreadable(f"its data is of {iso(made)}, more than an hour before {iso(at)}")
 
 

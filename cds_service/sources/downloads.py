@@ -89,7 +89,10 @@ def download(channel: Channel, link: str, with_token: bool, path: Path) -> Path:
     except Unreadable:
         path.unlink()
         raise
-    return path.rename(f"{path}.gz") if saving.is_packed else path
+    # Storage services hand out a .gz file as it is, with no Content-Encoding.
+    with path.open("rb") as saved:
+        is_packed = saving.is_packed or saved.read(2) == b"\x1f\x8b"
+    return path.rename(f"{path}.gz") if is_packed else path
 
 
 class _Saving:

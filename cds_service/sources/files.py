@@ -1,8 +1,9 @@
-"""Finds FHIR files. A document is decoded whole; NDJSON is read in blocks of lines."""
+"""Reads FHIR files. A document is decoded whole; NDJSON is read in blocks of lines."""
 
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
@@ -11,8 +12,9 @@ from pathlib import Path
 
 from cds_service.errors import BadInput
 from cds_service.fhir.decode import NotFhir, Page, decode, decode_array, is_json
+from cds_service.sources.folders import look_in
 
-_ENDINGS = (".json", ".ndjson", ".jsonl", ".xml")
+_ARRAY = re.compile(rb"\[\s*\{")
 _BLOCK = 2**19
 LONGEST_LINE = 2**26
 ENDLESS = 2**62
@@ -24,6 +26,15 @@ class CutOff(Exception):
     """The rest of the file cannot be read."""
 
 
+class BrokenDocument(BadInput):
+    def __init__(self, path: Path, why: str) -> None:
+        super().__init__(path, why)
+        self.path, self.why = path, why
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.why}"
+
+
 @dataclass(frozen=True)
 class Lines:
     """An NDJSON file, by its first lines."""
@@ -31,27 +42,18 @@ class Lines:
     sample: bytes
 
 
+@dataclass(frozen=True)
+class Document:
+    page: Page
+    text: bytes
+
+
 def find_files(paths: Iterable[Path]) -> list[Path]:
-    found: list[Path] = []
-    for path in paths:
-        if not path.exists():
-            raise BadInput(f"{path}: no such file or folder")
-        inside = (
-            [p for p in sorted(path.rglob("*")) if _is_data(p, path)] if path.is_dir() else [path]
-        )
-        if not inside:
-            raise BadInput(f"{path}: the folder holds no .json or .ndjson file")
-        found += inside
-    return list(dict.fromkeys(found))
+    return look_in(paths)[0]
 
 
-def _is_data(path: Path, folder: Path) -> bool:
-    hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-    return _name(path).endswith(_ENDINGS) and path.is_file() and not hidden
-
-
-def _name(path: Path) -> str:
-    return path.name.lower().removesuffix(".gz")
+def is_named_lines(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith((".ndjson", ".jsonl"))
 
 
 def is_packed(path: Path) -> bool:
@@ -63,14 +65,15 @@ def text_size(path: Path) -> int:
     return path.stat().st_size * (_PACKING if is_packed(path) else 1)
 
 
-def open_file(path: Path) -> Page | Lines | None:
+def open_file(path: Path) -> Document | Lines | None:
     """None for sound JSON that is not FHIR, such as an export's manifest or log."""
-    is_lines = _name(path).endswith((".ndjson", ".jsonl"))
+    is_lines = is_named_lines(path.name)
     with closing(blocks(path, longest=LONGEST_LINE if is_lines else ENDLESS)) as rest:
         text = b""
         try:
             text = next(rest, b"").lstrip()
             _check_text(path, text)
+            is_lines = is_lines and not _ARRAY.match(text)
             first_line, _, more = text.partition(b"\n")
             # Bulk exports are often named .json too.
             if not is_lines and (more.strip() or (more := next(rest, b"")).strip()):
@@ -82,7 +85,7 @@ def open_file(path: Path) -> Page | Lines | None:
             return Lines(text) if is_fhir or not (is_json(first_line) or is_json(text)) else None
         except CutOff as error:
             if not is_lines:
-                raise BadInput(f"{path}: {error}") from None
+                raise BrokenDocument(path, str(error)) from None
             return Lines(text)
 
 
@@ -93,13 +96,13 @@ def _check_text(path: Path, start: bytes) -> None:
         raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8, or end a gzip's name in .gz")
 
 
-def _document(path: Path, text: bytes) -> Page | None:
+def _document(path: Path, text: bytes) -> Document | None:
     if b'"resourceType"' not in text and is_json(text):
         return None
     try:
-        return decode_array(text) if text.startswith(b"[") else decode(text)
+        return Document(decode_array(text) if text.startswith(b"[") else decode(text), text)
     except NotFhir as error:
-        raise BadInput(f"{path}: not a FHIR resource in JSON: {error}") from None
+        raise BrokenDocument(path, f"not a FHIR resource in JSON: {error}") from None
 
 
 def blocks(

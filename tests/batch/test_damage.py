@@ -90,7 +90,8 @@ def test_a_malformed_record_touches_only_its_own_patient(export):
 def test_a_malformed_encounter_of_someone_who_seems_at_home_is_told(export):
     append(export / "Encounter.ndjson", ndjson(charts.admission(7, **of("p1"))))
     results, account = read(export, select=IN_HOSPITAL)
-    assert (list(results), account.skipped.total()) == (["p0", "p2"], 1)
+    assert (list(results), account.skipped.total()) == (["p0", "p2", "p1"], 1)
+    assert "may be in hospital" in results["p1"].why
     assert account.may_miss_patients == [f"{export / 'Encounter.ndjson'}: malformed Encounter"]
 
 

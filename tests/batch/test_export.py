@@ -104,6 +104,7 @@ def test_polling_waits_as_long_as_it_is_told(server, whole, monkeypatch):
         (Reply(202, {"Retry-After": "3600"}), "longer than wait_minutes"),
         (500, "answered 500"),
         (b"<html>", "not a manifest"),
+        ({"transactionTime": "Sunday"}, "its age is unknown"),
         ({"transactionTime": charts.ago(1)}, "more than an hour before"),
         ({"transactionTime": charts.ago(), "output": []}, "no readable Patient"),
     ],
@@ -143,6 +144,7 @@ def test_a_gzip_that_breaks_off_is_not_joined_to_another(server, whole):
         500,
         reset,
         hang,
+        b"",
         b"<html>Sign in</html>",
         ndjson(charts.outcome()),
         Reply(200, {"Content-Encoding": "gzip"}, gzip.compress(b"")[:-4]),
@@ -166,6 +168,26 @@ def test_a_file_shorter_than_the_manifest_says(server):
     assert account.may_miss_patients
 
 
+def test_a_file_may_be_empty_if_the_manifest_says_so(server):
+    server.replies["files/Condition"], server.listed("Condition")["count"] = b"", 0
+    assert gaps_in(read(server.remote())[0]) == {}
+
+
+def test_a_gzip_that_is_not_announced(server, whole):
+    server.replies["files/Condition"] = gzip.compress(server.files["Condition"])
+    assert read(server.remote()) == whole
+
+
+def test_a_patient_on_another_server_is_not_ours(server):
+    for key, base in ("p0", server.base), ("p1", "https://other.example.org/fhir"):
+        subject = {"reference": f"{base}/Patient/{key}"}
+        server.files["Condition"] += ndjson(charts.condition("x", id=f"c{key}", subject=subject))
+    server.replies["files/Condition"] = server.files["Condition"]
+    results, _ = read(server.remote())
+    assert ("cp0" in results["p0"]["ids"], "cp1" in results["p1"]["ids"]) == (True, False)
+    assert gaps_in(results) == {"p1": ["Condition"]}
+
+
 def test_without_its_encounters_there_is_no_census(server):
     server.replies["files/Encounter"] = 404
     with pytest.raises(BadInput, match="nobody can be listed"):
@@ -176,7 +198,8 @@ def test_without_its_encounters_there_is_no_census(server):
     ("severity", "code", "words", "gaps"),
     [
         ("information", "informational", "Observation done", {}),
-        ("error", "exception", "Condition failed", {key: ["Condition"] for key in EVERYONE}),
+        ("error", "processing", "Condition failed", {key: ["Condition"] for key in EVERYONE}),
+        ("error", "exception", "Last file: Location", dict.fromkeys(EVERYONE, ALL_LISTS)),
         ("error", "exception", "Stopped at Patient/p1", dict.fromkeys(EVERYONE, ALL_LISTS)),
         ("error", "forbidden", "Patient/p1 is restricted", {"p1": ALL_LISTS}),
     ],

@@ -79,7 +79,7 @@ def test_lines_that_hold_more_or_less_than_one_resource_do_not_shift_the_others(
     before = (export / "Condition.ndjson").read_text()
     (export / "Condition.ndjson").write_text(f"{before}{two}\n{before}{half}\n")
     results, account = read(export, in_order)
-    assert results == {f"p{n}": [f"p{n}-1"] * 2 for n in range(4)}
+    assert results == {f"p{n}": [f"p{n}-1"] for n in range(4)}
     assert account.skipped.total() == 3
 
 

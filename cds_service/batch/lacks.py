@@ -1,0 +1,62 @@
+"""Signs that a whole file's records are not there: it is empty, not FHIR, or holds an error."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from cds_service.batch.survey import File
+from cds_service.fhir.datatypes import key_of
+from cds_service.sources.files import ENDLESS, CutOff, blocks, is_named_lines
+from cds_service.sources.losses import Lost, reported_in
+from cds_service.sources.names import NAMES, misspelt, type_called, types_named
+
+# Some exporters write an empty file for a type that has no resources. Inpatients have these.
+_NEVER_NONE = {"Patient", "Encounter", "Observation", "Condition", "MedicationRequest"}
+_PATIENT = re.compile(rb'"resourceType"\s*:\s*"Patient"')
+_REFERENCE = re.compile(rb'"((?:[^"\s]{0,200}Patient/|urn:uuid:)[\w.\-/]+)"')
+
+
+def lacking(file: File, held: Collection[str]) -> Iterator[Lost]:
+    """`held` has the types of which some file holds records."""
+    if file.path is None:
+        names = types_named(file.name) if is_named_lines(file.name) else [type_called(file.name)]
+        for name in filter(None, names):
+            yield Lost(file.name, name, "a file that is not FHIR", 0)
+    elif file.is_empty and file.stated_entries is None:
+        names = [file.stated_type] if file.stated_type else types_named(file.name)
+        for name in names:
+            if name in _NEVER_NONE or name in held:
+                yield Lost(file.name, name, "the file is empty")
+    for name in sorted(set(map(misspelt, file.types)) - {""}):
+        yield Lost(file.name, name, f"{name} is misspelt in a resourceType")
+
+
+def errors_in(file: File) -> list[Lost]:
+    """An error that was saved in place of one type's records concerns that type."""
+    if not file.path or "OperationOutcome" not in file.types:
+        return []
+    if file.stated_type in NAMES:
+        return [Lost(file.name, file.stated_type, "holds an error")]
+    errors = reported_in(file.path, file.name, among_records=True)
+    name = type_called(file.name)
+    if errors and name and file.types <= {name, "OperationOutcome"}:
+        return [Lost(file.name, name, "holds an error")]
+    return errors
+
+
+def absent(path: Path, why: str) -> list[Lost]:
+    """A folder could have held anything."""
+    names = types_named(path.name) if "json" in path.name.lower() else []
+    return [Lost(str(path), name, why) for name in names or [""]]
+
+
+def broken(file: File, all_are_charts: bool) -> Iterator[Lost]:
+    """A chart that cannot be read costs its patient. Any other document may be part of all."""
+    is_chart, keys = all_are_charts, set[str]()
+    with suppress(CutOff):
+        for block in blocks(Path(file.name), longest=ENDLESS):
+            is_chart |= bool(_PATIENT.search(block))
+            keys.update(key_of(url.decode(errors="replace")) for url in _REFERENCE.findall(block))
+    yield Lost(file.name, "Patient" if is_chart else type_called(file.name), file.broken)
+    yield from (Lost(file.name, "", file.broken, 0, key) for key in keys - {""})
