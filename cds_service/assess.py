@@ -213,7 +213,8 @@ class Assessor:
         # Imported here, since hooks never need it.
         from cds_service.chart.course import Course
 
-        return Course(records, self.terms, self.calendar.zone, self.config.inpatient_classes)
+        classes = self.config.inpatient_classes
+        return Course(records, self.terms, self.calendar.zone, classes, time.time())
 
     def chart(self, records: Records) -> Chart:
         return read_chart(records, self.terms, self.calendar.zone, self.config.inpatient_classes)

@@ -69,3 +69,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The census of {{ $labels.client }} could not use all its data. Run doctor."
+
+      - alert: DeliriumCdsCensusPartial
+        expr: max by (client) (delirium_cds_census_partial) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Patients may be missing from the list of {{ $labels.client }}. Run doctor."
+
+      - alert: DeliriumCdsCensusDataOld
+        expr: max by (client) (delirium_cds_census_data_age_seconds) > 6 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The export of {{ $labels.client }} is old, so screens and risks are missing."

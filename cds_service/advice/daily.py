@@ -8,6 +8,7 @@ from cds_service.advice.cards import Card, card
 from cds_service.advice.risk import EXTENSION
 from cds_service.advice.situation import Situation
 from cds_service.advice.text import line, percent, place, quoted
+from cds_service.fhir.dates import NEVER
 from cds_service.models.result import BANDS, Daily, band_of
 
 _MOST_DRIVERS = 3
@@ -26,6 +27,8 @@ class DailyRisk(Struct, omit_defaults=True, gc=False):
     # The site's threshold and the entry of `models`, only if the risk is above the former.
     above: float | None = None
     result: dict[str, Any] = {}
+    # When the data end, if that is before the census's instant.
+    exported: float | None = None
 
     @classmethod
     def of(cls, daily: Daily) -> "DailyRisk":
@@ -49,7 +52,7 @@ def daily_card(situation: Situation, risk: DailyRisk, at: float) -> Card | None:
     """`at` is the census's instant."""
     if risk.above is None or risk.probability is None or not _still_holds(situation, at):
         return None
-    when = situation.moment.rules.calendar.show(at)
+    when, known = map(situation.moment.rules.calendar.show, (at, risk.exported or at))
     lead = f"Delirium risk about {percent(risk.probability)} in the 24 hours from {when}"
     shown = card(
         "deliriumDaily",
@@ -61,7 +64,7 @@ def daily_card(situation: Situation, risk: DailyRisk, at: float) -> Card | None:
             line("Drugs to review", situation.risky_drugs),
             "Screen for delirium today, and check that preventive care is in place.",
             f"*This site's daily model: the chance of a positive screen, shown from "
-            f"{risk.above * 100:.3g}%. It knows nothing that was recorded after {when}. "
+            f"{risk.above * 100:.3g}%. It knows nothing that was recorded after {known}. "
             "What raises it need not be a cause.*",
         ],
     )
@@ -80,11 +83,12 @@ def _still_holds(situation: Situation, at: float) -> bool:
     if moment.chart.died <= moment.at or moment["delirium_now"].value:
         return False
     stays = [stay for stay in moment.chart.stays if stay.start <= moment.at]
-    if any(stay.end >= moment.at for stay in stays):
+    if any(stay.under_way or stay.end >= moment.at for stay in stays):
         # An earlier stay must have lasted until this one began: a transfer, and no readmission.
         reached = at
         for stay in sorted(stays, key=lambda stay: stay.start):
-            reached = max(reached, stay.end) if stay.start <= reached else reached
+            end = NEVER if stay.under_way else stay.end
+            reached = max(reached, end) if stay.start <= reached else reached
         return reached >= moment.at
     # Admissions that could not be read show no discharge, unless one is among those that could.
     return "Encounter" in moment.chart.gaps and not any(stay.end >= at for stay in stays)

@@ -1,8 +1,8 @@
 """The work on one patient. It may run in another process, or on another machine."""
 
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,6 +11,7 @@ import msgspec
 from cds_service.advice.daily import daily_card
 from cds_service.assess import Assessment, Assessor
 from cds_service.batch.results import Done, attempt
+from cds_service.census.doubts import doubts_of
 from cds_service.census.ranking import ranked
 from cds_service.chart.admissions import Admission
 from cds_service.chart.course import Course
@@ -40,7 +41,9 @@ class InHospital:
     at: float
 
     def __call__(self, assessor: Assessor, records: Records) -> bool:
-        return assessor.course(records).admission_at(self.at) is not None
+        """Or may be."""
+        course, classes = assessor.course(records), assessor.config.inpatient_classes
+        return bool(course.admission_at(self.at) or doubts_of(course, self.at, classes))
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,16 @@ class Visit:
     answers: Mapping[str, Sequence["Answer"]]
     with_findings: bool
     with_json: bool
+    # As in the Summary.
+    exported: float | None = None
+    unscored: str = ""
 
-    def __call__(self, assessor: Assessor, records: Records) -> Line:
-        course = assessor.course(records)
+    def __call__(self, assessor: Assessor, records: Records) -> Line | list[str]:
+        """The patient's line, or why it is not known whether they are in hospital."""
+        course, classes = assessor.course(records), assessor.config.inpatient_classes
         admission = course.admission_at(self.at)
+        if not admission and (doubts := doubts_of(course, self.at, classes)):
+            return doubts
         entry = self._who(course, admission)
         # Tried apart, so that a patient who cannot be assessed keeps a name and a ward.
         result = attempt(partial(self._assess, entry, course, admission), assessor, records)
@@ -88,12 +97,21 @@ class Visit:
         assessment = self._answered(assessor, records)
         if (age := assessment.moment["age_years"].value) is not None:
             entry.age = int(age)
-        self._add_screen(entry, course, admission.start if admission else ALWAYS)
-        assessment = assessor.with_daily(assessment, course)
-        daily = (
-            (assessment.daily or assessment.not_applied["daily"]) if assessor.daily_model else None
-        )
+        now = assessment.moment["delirium_now"]
+        counted = now.evidence if now.value else ()
+        self._add_screen(entry, course, admission.start if admission else ALWAYS, counted)
+        daily: Daily | str | None = None
+        if self.unscored and assessor.daily_model:
+            why = assessment.not_applied | {"daily": self.unscored}
+            assessment = replace(assessment, not_applied=why)
+        elif assessor.daily_model:
+            assessment = assessor.with_daily(assessment, course)
+            daily = assessment.daily or assessment.not_applied["daily"]
         entry = ranked(entry, assessment.situation, daily)
+        if entry.daily and entry.daily.above is not None:
+            entry.daily.exported = self.exported
+        if admission and (doubt := admission.doubt(self.at)):
+            entry.reasons += (doubt,)
         findings: dict[str, Any] = {}
         if self.with_findings:
             findings = assessment.findings()
@@ -109,8 +127,17 @@ class Visit:
             return assess_answered(assessor, records, answers, at=self.at)
         return assessor.assess(records, self.at)
 
-    def _add_screen(self, entry: Entry, course: Course, admitted: float) -> None:
+    def _add_screen(
+        self, entry: Entry, course: Course, admitted: float, counted: Collection[str]
+    ) -> None:
+        """`counted` are the records for which the row will say that delirium is possible."""
         screen = last_screen(course, self.at)
+        # Such as a positive screen that is dated only "today", and so is placed at noon.
+        for one in course.screens.all if counted else ():
+            if one.positive and one.source in counted and (not screen or one.time > screen.time):
+                screen = one
+        if screen and screen.time > self.at:
+            screen = screen._replace(time=course.calendar.start(str(course.calendar.day(self.at))))
         # One in the emergency department belongs to the stay.
         if screen and screen.time >= admitted - DAY:
             entry.screen = "positive" if screen.positive else "negative"

@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cds_service.assess import CLOCK_SKEW, Assessor
+from cds_service.census.freshness import STALE, written_at
 from cds_service.config import Census, Client, Config
 from cds_service.errors import BadInput
-from cds_service.fhir.dates import HOUR, NEVER, last_morning
-from cds_service.sources.files import find_files
+from cds_service.fhir.dates import last_morning
 from cds_service.store.census import Owner
 from cds_service.store.database import Database
 from cds_service.store.runs import newest_list
-
-# Files that are this much older than the census's instant are an earlier day's.
-STALE = 20 * HOUR
 
 
 @dataclass(frozen=True)
@@ -26,6 +23,8 @@ class Plan:
     paths: tuple[Path, ...]
     # Why it is only a trial; empty if it is kept.
     why_not_kept: str
+    # Whether it may displace a better list of its day.
+    forced: bool = False
 
     @property
     def settings(self) -> Census:
@@ -81,7 +80,7 @@ def plan_of(
         why = _why_foreign(assessor.config, client, paths, own, at) if paths else ""
     if keep and why:
         raise BadInput(f"--keep: this census cannot be kept, as {why}")
-    return Plan(client, at, tuple(paths) or own, why)
+    return Plan(client, at, tuple(path.absolute() for path in paths or own), why, keep)
 
 
 def _why_foreign(
@@ -91,16 +90,11 @@ def _why_foreign(
     if own or (client.census and client.census.remote):
         is_own = _named(own) == _named(paths)
         return "" if is_own else "the configuration names another source (--keep keeps it)"
-    if written_at(paths) < at - STALE:
+    if written_at([path.absolute() for path in paths]) < at - STALE:
         return "its files are not today's"
     last = newest_list(Database(config.store), owner_of(client))
     is_same = last is None or last.summary.source == _named(paths)
     return "" if is_same else "the last list came from other files (--keep keeps it)"
-
-
-def written_at(paths: Sequence[Path]) -> float:
-    files = find_files(paths) if paths else []
-    return max((file.stat().st_mtime for file in files), default=NEVER)
 
 
 def _named(paths: Sequence[Path]) -> str:

@@ -38,6 +38,9 @@ def ranked(entry: Entry, situation: Situation, daily: Daily | str | None) -> Ent
         daily=result and DailyRisk.of(result),
     )
     entry.group = _group(entry, situation, result)
+    if entry.daily and entry.daily.above is None and entry.group in ("delirium", "high"):
+        # The model knows no diagnosis or operation, so a low figure would falsely reassure.
+        entry.daily = replace(entry.daily, probability=None)
     # Whom the model could not score comes before those whom it could.
     entry.score = (
         0.5 + math.atan(result.order) / math.pi if result else 1 + _by_rules(entry, situation)
@@ -50,7 +53,7 @@ def _group(entry: Entry, situation: Situation, daily: Daily | None) -> str:
         return "delirium"
     # A model that only ranks gives no band.
     is_above = daily and daily.probability is not None and daily.above_threshold
-    if is_above if daily else bundle_bands(situation) & {"high", "very-high"}:
+    if is_above or bundle_bands(situation) & {"high", "very-high"}:
         return "high"
     if entry.unread:
         return "unread"

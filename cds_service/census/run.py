@@ -1,31 +1,31 @@
 """Takes one census."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
 
-from cds_service.assess import Assessor
+from cds_service.assess import CLOCK_SKEW, Assessor
 from cds_service.batch.results import Account, Done
 from cds_service.batch.run import USUAL_TYPES, Batch
+from cds_service.census.freshness import STALE, written_at
+from cds_service.census.guard import checked
 from cds_service.census.patient import InHospital, Line, Visit
-from cds_service.census.plan import STALE, Plan, written_at
+from cds_service.census.plan import Plan
 from cds_service.errors import BadInput
-from cds_service.fhir.dates import HOUR
 from cds_service.fhir.resources import RECORD_TYPES
 from cds_service.store.answers import Answer, answers_until
-from cds_service.store.census import Entry, Summary, Ward, as_key, stamp_of
+from cds_service.store.census import Entry, Summary, Ward, as_key, is_aged, stamp_of
 from cds_service.store.engines import check_folder, engine_of, file_of
 from cds_service.store.migrate import migrate
 from cds_service.store.runs import writing
 from cds_service.versions import versions_of
-
-# Files that are this much older than the census's instant get a warning.
-_AGING = 6 * HOUR
 
 
 @dataclass
@@ -35,6 +35,8 @@ class Taker:
     with_json: bool = False
     # For Batch: scheduler, workers and progress.
     options: Mapping[str, Any] | None = None
+    # Once it is taken: the instant of a later list, which stays the list.
+    later: float | None = field(default=None, init=False)
 
     def take(self, show: Callable[[Line], None]) -> Summary:
         if self.plan.why_not_kept:
@@ -50,24 +52,28 @@ class Taker:
                 writer.add(line.entry, line.findings)
                 show(line)
 
-            exported = self._early_export()
-            summary = replace(self._count(keep), versions=versions, exported=exported)
-            if summary.partial and not summary.patients:
-                raise BadInput(f"nobody could be listed: {'; '.join(list(summary.damage)[:3])}")
+            plan, calendar = self.plan, self.assessor.calendar
+            if self._exported and self._exported < plan.at - STALE:
+                when = calendar.show(self._exported)
+                raise BadInput(f"{plan.source}: written on {when}, so this is not today's export")
+            summary, last = replace(self._count(keep), versions=versions), writer.last_list()
+            summary = checked(summary, plan.at, last, calendar, plan.forced)
+            self.later = last.at if last and last.at > plan.at else None
             writer.publish(summary)
         return summary
 
     def _count(self, show: Callable[[Line], None]) -> Summary:
         self.assessor.require_fit()
-        whys = Counter[str]()
+        whys, doubts = Counter[str](), Counter[str]()
         wards: dict[tuple[str, str], Ward] = {}
         plan = self.plan
         is_kept = not plan.why_not_kept
-        visit = Visit(plan.at, plan.settings.screen_hours, self._answers(), is_kept, self.with_json)
+        hours, answers, unscored = plan.settings.screen_hours, self._answers(), self._unscored()
+        visit = Visit(plan.at, hours, answers, is_kept, self.with_json, self._exported, unscored)
         # Doses are many, and only the daily inputs need them.
         types = USUAL_TYPES if self.with_json or self.assessor.daily_model else RECORD_TYPES
         batch = Batch(self.assessor, visit, types, InHospital(plan.at), **self.options or {})
-        with closing(self._lines(batch, visit)) as lines:
+        with closing(self._lines(batch, visit, doubts)) as lines:
             for line in lines:
                 entry = line.entry
                 place = as_key(entry.hospital), as_key(entry.ward)
@@ -79,20 +85,28 @@ class Taker:
         return Summary(
             source=self.plan.source,
             wards=[wards[place] for place in sorted(wards, key=_ward_order)],
-            damage=_damage_in(batch.account) | whys,
-            partial=bool(batch.account.may_miss_patients),
+            damage=dict(doubts.most_common()) | _damage_in(batch.account) | whys,
+            partial=bool(batch.account.may_miss_patients or doubts),
+            incomplete=sorted(batch.account.incomplete),
+            exported=self._exported,
+            unscored=unscored,
         )
 
-    def _lines(self, batch: Batch[Line], visit: Visit) -> Generator[Line, None, None]:
+    def _lines(
+        self, batch: Batch[Line | list[str]], visit: Visit, doubts: Counter[str]
+    ) -> Generator[Line, None, None]:
         plan = self.plan
         remote = None if plan.paths else plan.settings.remote
         listed = Counter[str]()
         with batch.server(remote, plan.at) if remote else batch.files(plan.paths) as results:
             for result in results:
-                if isinstance(result, Done):
+                if not isinstance(result, Done):
+                    line = visit.not_assessed(Entry(result.patient, ""), result.why)
+                elif isinstance(result.value, Line):
                     line = result.value
                 else:
-                    line = visit.not_assessed(Entry(result.patient, ""), result.why)
+                    doubts.update(result.value)
+                    continue
                 # The list holds an id once. Only documents from different servers can repeat one.
                 if not plan.why_not_kept:
                     listed[key := as_key(result.patient)] += 1
@@ -109,13 +123,20 @@ class Taker:
         migrate(engine)
         return answers_until(engine, *self.plan.owner, self.plan.at)
 
-    def _early_export(self) -> float | None:
-        """An export that was not renewed would pass for today's."""
+    @cached_property
+    def _exported(self) -> float | None:
+        """An instant in the future is in data whose dates were moved, so no file's age counts."""
         written = written_at(self.plan.paths)
-        if written < self.plan.at - STALE:
-            when = self.assessor.calendar.show(written)
-            raise BadInput(f"{self.plan.source}: written on {when}, so this is not today's export")
-        return written if written < self.plan.at - _AGING else None
+        return written if written < self.plan.at <= time.time() + CLOCK_SKEW else None
+
+    def _unscored(self) -> str:
+        if "daily" not in self.assessor.config.models:
+            return ""
+        if self.assessor.daily_model is None:
+            return "it is not installed"
+        # To the model, the missing hours would look like hours in which nothing was measured.
+        is_old = is_aged(self._exported, self.plan.at)
+        return "the data lack too much of the past 24 hours" if is_old else ""
 
 
 def _damage_in(account: Account) -> dict[str, int]:

@@ -12,7 +12,7 @@ from cds_service.chart.reader import read_chart
 from cds_service.chart.records import Records
 from cds_service.chart.screens import Screens
 from cds_service.chart.series import Series, Times
-from cds_service.fhir.dates import Calendar
+from cds_service.fhir.dates import ALWAYS, Calendar
 from cds_service.fhir.resources import Encounter
 from cds_service.terminology.terminology import Terminology
 
@@ -26,11 +26,12 @@ class Course:
         terms: Terminology,
         zone: tzinfo | None,
         inpatient_classes: Collection[str],
+        now: float = ALWAYS,
     ) -> None:
         self.records, self.terms = records, terms
         self.calendar = Calendar(zone)
         self.times = Times(self.calendar)
-        self._classes = inpatient_classes
+        self._classes, self._now = inpatient_classes, now
         self._values: dict[tuple[str, ...], Series] = {}
         self._doses: dict[tuple[str, ...], Series] = {}
 
@@ -41,7 +42,8 @@ class Course:
     @cached_property
     def admissions(self) -> list[Admission]:
         encounters = self.records.owned(self.records.of(Encounter))
-        return admissions_of(encounters, self.records.patient, self.calendar.zone, self._classes)
+        patient, zone = self.records.patient, self.calendar.zone
+        return admissions_of(encounters, patient, zone, self._classes, self._now)
 
     def admission_at(self, at: float) -> Admission | None:
         return admission_at(self.admissions, at)

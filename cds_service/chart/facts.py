@@ -73,6 +73,8 @@ class Stay(Struct, gc=False):
     keys: set[str]
     start: float
     end: float
+    # By its status. Then the end is only expected.
+    under_way: bool = False
 
 
 @dataclass

@@ -5,19 +5,17 @@ from typing import Any
 
 import click
 
-from cds_service.cli.options import batch_options
+from cds_service.cli.options import batch_options, config_option
 
 
 @click.command()
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
-@click.option(
-    "--config", "config_file", type=click.Path(path_type=Path), help="The site's TOML file."
-)
+@config_option
 @click.option("--at", metavar="INSTANT", help="As of then, or `now`; default: the last 05:00.")
 @click.option("--client", metavar="ISSUER", help="Only this client's census.")
-@click.option("--keep", is_flag=True, help="Keep it, though it is of the past or from other files.")
+@click.option("--keep", is_flag=True, help="Keep it, though it is past, worse or of other files.")
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per patient.")
-@click.option("--quiet", is_flag=True, help="Print counts and no patient, as for a log.")
+@click.option("--quiet", is_flag=True, help="Print counts, and no patient or file: for a log.")
 @batch_options
 def census(**options: Any) -> None:
     """Assess and rank everyone in hospital, and make that today's worklist.

@@ -1,5 +1,6 @@
 """Runs a census, and tells a terminal or a log of it."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from cds_service.census.run import Taker
 from cds_service.cli.loading import bars, instant_of, warn
 from cds_service.cli.report import printable, wrapped
 from cds_service.errors import BadInput
-from cds_service.store.census import GROUPS, Entry, Summary, counts_of
+from cds_service.store.census import GROUPS, Entry, Summary, counts_of, is_aged
 
 MOST_SHOWN = 200
 
@@ -38,10 +39,12 @@ def run(
     failures = []
     # One client's failure must not cost the others their lists.
     for one in (clients := clients_for(assessor.config, client, bool(paths))):
+        sources = paths or [*map(Path, one.census.paths if one and one.census else ())]
         try:
             _take(assessor, plan_of(assessor, one, paths, instant, keep), as_json, quiet, options)
         except BadInput as error:
-            failures.append(f"{one.name}: {error}" if one and len(clients) > 1 else str(error))
+            why = _without_files(str(error), sources) if quiet else str(error)
+            failures.append(f"{one.name}: {why}" if one and len(clients) > 1 else why)
     if failures:
         raise BadInput("\n".join(failures))
 
@@ -60,26 +63,51 @@ def _take(
                 _trim(first)
 
     with bars(printing=as_json) as progress:
-        summary = Taker(assessor, plan, as_json, options | {"progress": progress}).take(show)
+        taker = Taker(assessor, plan, as_json, options | {"progress": progress})
+        summary = taker.take(show)
     _trim(first)
-    warn(Counter(summary.damage))
-    if summary.partial:
-        click.echo("Warning: admissions were lost, so patients may be missing", err=True)
-    if summary.exported:
-        when = assessor.calendar.show(summary.exported)
-        click.echo(f"Warning: the files are of {when}, so the hours since are missing", err=True)
-    if not summary.patients:
-        click.echo("Warning: nobody is in hospital; check --at and inpatient_classes", err=True)
+    damage = Counter[str]()
+    for cause, count in summary.damage.items():
+        damage[_without_files(cause, plan.paths) if quiet else cause] += count
+    warn(damage)
+    for text in _warnings(assessor, plan, summary):
+        click.echo(f"Warning: {text}", err=True)
     title = f"Census as of {assessor.calendar.show(plan.at)}: {counts_of(summary.wards)}"
     click.echo(click.style(title, bold=True), err=as_json)
     for text in _ranking(assessor, first, summary):
         click.echo(text)
     kept = (
-        f"Not kept, as {plan.why_not_kept}."
+        f"Not kept, as {plan.why_not_kept}"
         if plan.why_not_kept
-        else f"Kept for {plan.owner.client}."
+        else f"Kept for {plan.owner.client}"
     )
-    click.echo(printable(kept), err=as_json)
+    if taker.later:
+        when = assessor.calendar.show(taker.later)
+        kept += f", but the list is still the later one of {when} (--at now renews it)"
+    click.echo(printable(f"{kept}."), err=as_json)
+
+
+def _warnings(assessor: Assessor, plan: Plan, summary: Summary) -> Iterator[str]:
+    if summary.partial:
+        yield "not all admissions could be found or read, so patients may be missing"
+    if summary.exported and is_aged(summary.exported, plan.at):
+        when = assessor.calendar.show(summary.exported)
+        yield f"the files are of {when}, so the hours since are missing"
+    if summary.unscored:
+        yield f"the daily model was not used, as {summary.unscored}; the order is by the rules"
+    if not summary.patients:
+        yield "nobody is in hospital; check --at and inpatient_classes"
+
+
+def _without_files(text: str, sources: Sequence[Path]) -> str:
+    """A file may be named after its patient."""
+    for path in sources:
+        if path.is_file():
+            text = text.replace(str(path.absolute()), "a file").replace(str(path), "a file")
+        else:
+            inside = r"[/\\](?:.*?\.(?i:jsonl?|ndjson|xml|gz)|.*?)(?=: |$)"
+            text = re.sub(re.escape(str(path.absolute())) + inside, "a file", text, flags=re.S)
+    return text
 
 
 def _trim(entries: list[Entry]) -> None:

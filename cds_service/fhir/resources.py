@@ -277,8 +277,15 @@ class Appointment(Record):
         return key_of(patients[0]) if patients else ""
 
 
+class Setting(Coding, frozen=True):
+    """An Encounter's class. Some write it as a CodeableConcept."""
+
+    coding: tuple[Coding, ...] = ()
+    text: str | None = None
+
+
 class Encounter(Record):
-    setting: Coding | str | None = field(default=None, name="class")
+    setting: Setting | str | None = field(default=None, name="class")
     period: Period | None = None
     part_of_json: Raw = field(default=ABSENT, name="partOf")
     location_json: Raw = field(default=ABSENT, name="location")

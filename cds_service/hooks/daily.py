@@ -69,6 +69,8 @@ class DailyResults:
                     "timestamp_seconds": now.list.at if now.list else 0,
                     "patients": sum(ward.patients for ward in wards),
                     "not_assessed": sum(ward.groups.get("not-assessed", 0) for ward in wards),
+                    "partial": bool(now.list and now.list.summary.partial),
+                    "data_age_seconds": now.list.data_age if now.list else 0,
                     "damage": sum(now.list.summary.damage.values()) if now.list else 0,
                 }
                 for name, value in values.items():

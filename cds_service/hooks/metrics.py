@@ -34,6 +34,8 @@ _CENSUS = {
     "timestamp_seconds": "The instant of the newest list",
     "patients": "Patients on it",
     "not_assessed": "Those of them who could not be assessed",
+    "partial": "1 if patients may be missing from it",
+    "data_age_seconds": "How long before its instant its files were written",
     "damage": "Files, lines and patients that it could not use",
 }
 

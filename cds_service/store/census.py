@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from cds_service.advice.daily import DailyRisk
+from cds_service.fhir.dates import HOUR
 
 # In the order of the list.
 GROUPS = {
@@ -24,6 +25,8 @@ GROUPS = {
 FLAGGED = "not-assessed", "delirium", "high", "unread"
 Screen = Literal["positive", "negative", "none", "unknown"]
 RUNNING, WHOLE, FAILED = "running", "whole", "failed"
+# Files that are this much older than the instant lack too much of the past day.
+_AGING = 6 * HOUR
 
 
 class Owner(NamedTuple):
@@ -92,10 +95,14 @@ class Summary(Struct):
     wards: list[Ward] = []
     # What could not be read, and how often.
     damage: dict[str, int] = {}
-    # Whether patients may be missing, because the admissions were not read whole.
+    # Whether patients may be missing.
     partial: bool = False
-    # When its files were written, if that is long before its instant.
+    # The types whose list is whole for nobody.
+    incomplete: list[str] = []
+    # When its files were written, if that is before its instant.
     exported: float | None = None
+    # Why the daily model that the site asked for scored nobody.
+    unscored: str = ""
     # Why a run failed.
     error: str = ""
 
@@ -113,9 +120,17 @@ class Run(NamedTuple):
     model: str
     summary: Summary
 
+    @property
+    def data_age(self) -> float:
+        return self.at - (self.summary.exported or self.at)
+
 
 entry_of = msgspec.json.Decoder(Entry).decode
 summary_of = msgspec.json.Decoder(Summary).decode
+
+
+def is_aged(exported: float | None, at: float) -> bool:
+    return exported is not None and exported < at - _AGING
 
 
 def stamp_of(versions: Mapping[str, Any], threshold: float | None) -> str:

@@ -31,8 +31,6 @@ from cds_service.store.schema import census_runs as runs
 
 # Small, so that a hook call never waits long for SQLite's lock.
 _BATCH = 200
-# So many patients do not all leave in a day.
-_NEVER_EMPTIES = 10
 
 OF_OWNER = [runs.c[name] == bindparam(name) for name in Owner._fields]
 IS_WHOLE = runs.c.state == bindparam("whole")
@@ -137,13 +135,15 @@ class Writer:
                 connection.execute(insert(entries), self._rows)
             self._rows = []
 
+    def last_list(self) -> Run | None:
+        with transaction(self._engine, writing=False) as connection:
+            last = connection.execute(_LIST, self._owner._asdict() | {"whole": WHOLE}).first()
+        return run_of(last) if last else None
+
     def publish(self, summary: Summary) -> None:
         self._flush()
         with transaction(self._engine, writing=False) as connection:
             held = connection.scalar(select(func.count()).where(entries.c.run == self.id))
-            last = connection.execute(_LIST, self._owner._asdict() | {"whole": WHOLE}).first()
-        if last and (harm := _harm(summary, self._at, run_of(last))):
-            raise BadInput(f"{harm}; the last list stays")
         if held != summary.patients:
             raise BadInput("the store lost entries of this run while it lasted; run it again")
         self.end(WHOLE, summary)
@@ -174,19 +174,8 @@ def writing(engine: Engine, owner: Owner, at: float, model: str) -> Iterator[Wri
         raise
 
 
-def _harm(new: Summary, at: float, last: Run) -> str:
-    """Why the new list must not take the last one's place; empty if it may."""
-    old = last.summary
-    if at >= last.at and not new.patients and old.patients >= _NEVER_EMPTIES:
-        return f"nobody is in hospital, after {old.patients:,}, so the Encounters must be missing"
-    # Running again must not trade a list for a more damaged one.
-    is_worse = (new.partial, sum(new.damage.values())) > (old.partial, sum(old.damage.values()))
-    added = (what for what in new.damage if what not in old.damage)
-    return next(added, "") if at == last.at and is_worse else ""
-
-
 def _cause_of(error: BaseException) -> str:
-    """Only our own messages are known to hold no patient data."""
+    """Only our own messages are known to quote no chart."""
     if isinstance(error, BadInput):
         return str(error)
     return (

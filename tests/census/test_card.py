@@ -1,13 +1,14 @@
 """patient-view repeats this morning's result, and never a stale one."""
 
 import json
+import os
 
 import pytest
 
 from cds_service.hooks import daily
-from tests.census.hospital import SERVER, before, inpatient, pulse
+from tests.census.hospital import CALENDAR, MORNING, SERVER, before, inpatient, pulse
 from tests.support import charts as c
-from tests.support.ehr import decision, hook_request, result_of
+from tests.support.ehr import ISSUER, decision, hook_request, result_of
 from tests.support.models import daily_model
 
 TOPIC, LOW_THRESHOLD = "deliriumDaily", "daily_threshold = 0.2"
@@ -75,6 +76,26 @@ def test_it_ends_with_the_stay(counted, stays, shown):
     subject = {"reference": "Patient/fast"}
     chart = FAST[0], *FAST[2:], *(c.admission(*stay, subject=subject) for stay in stays)
     assert (TOPIC in counted.view(*chart)) == shown
+
+
+def test_it_outlasts_an_expected_discharge(counted):
+    stay = FAST[1] | {"period": {"start": before(4), "end": before(hours=10)}}
+    assert TOPIC in counted.view(FAST[0], stay, *FAST[2:])
+
+
+@pytest.mark.parametrize("hours", [2, 19])
+def test_it_tells_the_datas_time_and_old_data_give_no_figure(hospital, hours):
+    hospital.configure(LOW_THRESHOLD, model=daily_model())
+    chart, written = inpatient("fast", pulse(130, hours=20)), MORNING - hours * 3600
+    for path in hospital.admit(chart).iterdir():
+        os.utime(path, (written, written))
+    said, cards = hospital.run("census").output, hospital.serve().view(*chart)
+    assert hospital.metric("census_data_age_seconds", client=ISSUER) == hours * 3600
+    if hours == 2:
+        assert f"recorded after {CALENDAR.show(written)}" in cards[TOPIC]["detail"]
+    else:
+        assert not cards and "%" not in said and "daily model was not used" in said
+        assert hospital.listed()["fast"].group == "raised"
 
 
 def test_it_gives_way_to_delirium_and_death_and_is_not_for_signing(counted):

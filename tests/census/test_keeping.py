@@ -23,7 +23,16 @@ from cds_service.store.migrate import migrate
 from cds_service.store.retention import purge
 from cds_service.store.rounds import User, add_view, tick
 from cds_service.store.schema import census_entries
-from tests.census.hospital import MORNING, SERVER, Hospital, before, export, inpatient, screen
+from tests.census.hospital import (
+    MORNING,
+    SERVER,
+    Hospital,
+    before,
+    export,
+    inpatient,
+    ndjson,
+    screen,
+)
 from tests.support import charts as c
 from tests.support.ehr import ISSUER
 from tests.support.models import daily_model
@@ -127,7 +136,7 @@ def bad_line(files, kind):
 def test_a_damaged_file_is_named_counted_and_not_taken_as_whole(after_yesterday, damage):
     hospital, old = after_yesterday, after_yesterday.standing().list
     damage(hospital.files, "Observation")
-    assert "Observation.ndjson" in hospital.run("census", "--quiet").stderr
+    assert "Observation.ndjson" in hospital.run("census").stderr
     ((named, count),) = hospital.standing().list.summary.damage.items()
     assert "Observation.ndjson" in named and count == 1
     assert {(e.group, e.screen) for e in hospital.listed().values()} == {("unread", "unknown")}
@@ -180,6 +189,90 @@ def test_running_again_on_worse_data_leaves_the_better_list(hospital):
     cut_gzip(hospital.files, "Observation")
     assert "Observation.ndjson" in hospital.run("census", status=2).stderr
     assert hospital.standing().list == good and entries_held(hospital) == 3
+
+
+@pytest.mark.parametrize("options", [[], ["--at=now"]])
+@pytest.mark.parametrize("rest", ["", "{broken\n"])
+def test_a_rerun_that_loses_patients_leaves_the_days_list(hospital, options, rest):
+    hospital.admit(*ward(2 if rest else 12))
+    hospital.run("census")
+    good, path = hospital.standing().list, hospital.files / "Encounter.ndjson"
+    path.write_text(path.read_text().splitlines(keepends=True)[0] + rest)
+    assert "last list stays" in hospital.run("census", *options, status=2).stderr
+    assert hospital.standing().list == good
+    hospital.run("census", "--keep", *options)
+    assert list(hospital.listed()) == ["p0"] and hospital.standing().list.summary.partial
+
+
+@pytest.mark.parametrize(("was", "now", "marked"), [(12, 1, True), (3, 0, True), (12, 9, False)])
+def test_a_large_fall_says_that_patients_may_be_missing(hospital, was, now, marked):
+    hospital.admit(*ward(was))
+    hospital.yesterday()
+    hospital.admit(*ward(now), inpatient("x")[:1])
+    assert (f"fell from {was} to {now}" in hospital.run("census").stderr) is marked
+    assert hospital.serve().metric("census_partial", client=ISSUER) == marked
+
+
+def test_a_stray_record_does_not_keep_a_better_list_out(hospital):
+    hospital.admit(*ward())
+    hospital.run("census")
+    hospital.admit(*ward(), inpatient("new", screen(True)), inpatient("ghost", screen(False))[3:])
+    assert "patient is missing" in hospital.run("census").stderr
+    assert hospital.listed()["new"].group == "delirium"
+
+
+def test_a_kept_run_that_is_not_the_list_says_so(hospital):
+    hospital.admit(*ward())
+    assert "later one" not in hospital.run("census", "--at=now").stdout
+    assert "the list is still the later one" in hospital.run("census").stdout
+
+
+def test_encounters_that_cannot_be_placed_are_counted(hospital):
+    def stay(key, setting, **more):
+        return inpatient(key, stay=c.admission(before(2), **{"class": setting}, **more))
+
+    hospital.admit(
+        *ward(1),
+        *(stay(key, {"code": "I"}) for key in "ab"),
+        stay("none", None),
+        stay("bad-end", {"code": "IMP"}, end="04/01/2027 11:00"),
+        stay("clinic", {"code": "7", "display": "Outpatient"}),
+        stay("left", {"code": "X"}, end=before(1)),
+    )
+    assert hospital.census().keys() == {"p0"}
+    summary = hospital.standing().list.summary
+    assert summary.partial and summary.damage == {
+        "an Encounter under way has the class 'I', which is not in inpatient_classes": 2,
+        "an Encounter under way has no class": 1,
+        "malformed Encounter: a date is not valid": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("fresh", "status"),
+    [
+        ({"log.json": []}, 2),
+        ({"Observation.ndjson": ["Observation"]}, 2),
+        ({"Observation.ndjson": ["Observation"], "Encounter.ndjson": ["Encounter"]}, 2),
+        ({"changes.ndjson": ["Encounter", "Observation"]}, 0),
+        ({"chart.ndjson": ["Patient", "Encounter", "Observation"]}, 0),
+    ],
+)
+def test_one_fresh_file_does_not_make_an_export_todays(hospital, fresh, status):
+    (chart,) = ward(1)
+    for path in hospital.admit(chart).iterdir():
+        os.utime(path, (MORNING - 5 * DAY,) * 2)
+    for name, types in fresh.items():
+        text = ndjson(r for r in chart if r["resourceType"] in types)
+        (hospital.files / name).write_text(text or '{"error": "failed"}')
+    assert ("not today's" in hospital.run("census", status=status).stderr) == bool(status)
+
+
+@pytest.mark.parametrize(("text", "status"), [('{"a": 1}', 0), ("<xml/>", 2)])
+def test_quiet_names_no_file(hospital, text, status):
+    (hospital.admit(*ward()) / "Doe: Jane.json").write_text(text)
+    said = hospital.run("census", "--quiet", status=status).stderr
+    assert "a file: " in said and "Doe" not in said and "Jane" not in said
 
 
 def test_an_export_that_was_not_renewed_does_not_pass_for_todays(after_yesterday):

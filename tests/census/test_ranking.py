@@ -6,7 +6,7 @@ from cds_service.census import patient
 from cds_service.store.answers import Answer, add_answers
 from cds_service.store.database import Database
 from cds_service.store.schema import PatientKey
-from tests.census.hospital import MORNING, SERVER, before, inpatient, pulse, screen
+from tests.census.hospital import CALENDAR, MORNING, SERVER, before, inpatient, pulse, screen
 from tests.support import charts as c
 from tests.support.ehr import ISSUER
 from tests.support.models import daily_model
@@ -56,7 +56,7 @@ def test_without_a_model_the_rules_rank_and_there_is_no_percentage(hospital):
 def test_a_model_ranks_by_risk_after_the_positive_screens(hospital):
     hospital.configure("daily_threshold = 0.2", model=daily_model())
     hospital.admit(
-        inpatient("calm", pulse(70), c.condition(c.ALZHEIMER)),
+        inpatient("calm", pulse(70)),
         inpatient("fast", pulse(105), age=40),
         inpatient("faster", pulse(130), age=40),
         inpatient("positive", screen(True, 5), screen(False, 2)),
@@ -75,11 +75,44 @@ def test_a_model_ranks_by_risk_after_the_positive_screens(hospital):
 def test_a_model_that_only_ranks_gives_an_order_and_no_percentage_or_band(hospital):
     hospital.configure(model=daily_model(label_method="icd"))
     was_positive = screen(True, 5 * 24 + 1)
-    hospital.admit(inpatient("a", pulse(70)), inpatient("b", pulse(130), was_positive))
+    hospital.admit(
+        inpatient("a", pulse(70)), inpatient("b", pulse(130)), inpatient("c", was_positive)
+    )
     assert "%" not in hospital.run("census").stdout
-    assert groups(hospital) == [("b", "ranked"), ("a", "ranked")]
+    assert groups(hospital) == [("c", "high"), ("b", "ranked"), ("a", "ranked")]
     line = hospital.census()["b"]
     assert line["models"][0]["probability"] is None and not line["cards"]
+
+
+@pytest.mark.parametrize("fit", [{}, {"label_method": "icd"}], ids=["risks", "ranks"])
+def test_a_model_does_not_play_down_whom_the_rules_find_high(hospital, fit):
+    hospital.configure("daily_threshold = 0.2", model=daily_model(**fit))
+    hospital.admit(inpatient("a", pulse(105)), inpatient("b", pulse(70), c.condition(c.ALZHEIMER)))
+    hospital.run("census")
+    first, _ = hospital.listed().values()
+    assert (first.patient, first.group, first.daily.words) == ("b", "high", "")
+
+
+def test_a_model_that_is_not_installed_is_said_to_be(hospital):
+    hospital.configure('models = ["daily"]')
+    hospital.admit(inpatient("a"))
+    assert "daily model was not used, as it is not installed" in hospital.run("census").stderr
+
+
+def test_a_positive_screen_dated_only_today_is_the_last_screen(hospital):
+    today = c.observation(c.CAM, "positive", when=str(CALENDAR.day(MORNING)))
+    hospital.admit(inpatient("a", screen(False, 10), today))
+    found = hospital.census()["a"]["census"]
+    assert (found["group"], found["screen"]) == ("delirium", "positive")
+    assert found["screened"] == before(hours=5)
+
+
+def test_a_patient_past_the_expected_discharge_is_listed_with_ward_and_doubt(hospital):
+    where = [{"location": {"display": "East"}}]
+    stay = c.admission(before(3), before(hours=10), status="in-progress", location=where)
+    hospital.admit(inpatient("a", stay=stay))
+    found = hospital.census()["a"]["census"]
+    assert found["ward"] == "East" and "may have left" in found["reasons"][-1]
 
 
 def test_an_unfit_model_is_refused_everywhere(hospital):

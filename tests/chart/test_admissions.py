@@ -1,7 +1,9 @@
 import pytest
 
+from cds_service.chart.admissions import admissions_of
 from cds_service.chart.person import Person, person_of
 from cds_service.chart.places import Place
+from cds_service.fhir.dates import HOUR
 from cds_service.fhir.encode import encode
 from cds_service.fhir.resources import Encounter
 from tests.support.charts import admission, coded, patient
@@ -34,6 +36,12 @@ def ids(*resources):
         (admission(hour(-5), status="cancelled"), False),
         (admission(hour(-5), status="entered-in-error"), False),
         (admission(hour(-5), **{"class": {"code": "AMB"}}), False),
+        (admission(hour(-5), **{"class": {"code": "imp"}}), True),
+        (admission(hour(-5), **{"class": "IMP"}), True),
+        (admission(hour(-5), **{"class": {"coding": [{"code": "IMP"}]}}), True),
+        (admission(hour(-5), **{"class": {"code": 4, "display": "Inpatient"}}), True),
+        (admission(hour(-5), **{"class": {"code": "AMB", "display": "Inpatient"}}), False),
+        (admission(hour(-50), hour(-5), status="in-progress"), False),
         (admission(hour(-5), subject={"reference": "Patient/other"}), False),
     ],
 )
@@ -73,6 +81,54 @@ def test_parts_and_inner_stays_are_no_second_admission():
 def test_a_transfer_that_follows_its_parent_carries_the_admission_on():
     moved = admission(hour(-5), id="b", **part_of("a"))
     assert course_of(admission(hour(-48), hour(-5), id="a"), moved).admission_at(AT).id == "a"
+
+
+@pytest.mark.parametrize(
+    ("end", "start"), [(hour(-24), hour(-24.02)), ("2024-06-08", "2024-06-08")]
+)
+@pytest.mark.parametrize("link", [part_of("a"), {}], ids=["linked", "unlinked"])
+def test_a_transfer_may_overlap(end, start, link):
+    course = course_of(admission(hour(-200), end, id="a"), admission(start, id="b", **link))
+    assert course.admission_at(AT).id == ("a" if link else "b")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "start", "inside"),
+    [
+        ("IMP", "ACUTE", -71, False),
+        ("IMP", "IMP", -60, False),
+        ("IMP", "IMP", -71, True),
+        ("ACUTE", "IMP", -60, True),
+    ],
+)
+def test_an_open_stay_inside_a_finished_one_ends_with_it_unless_it_may_be_the_whole(
+    first, second, start, inside
+):
+    finished = admission(hour(-72), hour(-24), **{"class": {"code": first}})
+    found = course_of(finished, admission(hour(start), **{"class": {"code": second}}))
+    assert bool(stay := found.admission_at(AT)) is inside
+    assert not stay or "may have left" in stay.doubt(AT)
+
+
+@pytest.mark.parametrize(("days", "inside"), [(2000, False), (60, True)])
+def test_a_much_later_admission_ends_one_that_nobody_closed(days, inside):
+    course = course_of(admission(hour(-24 * days), id="old"), admission(hour(-90), hour(-40)))
+    assert bool(course.admission_at(AT)) is inside
+    assert course.admission_at(AT - 91 * HOUR).id == "old" and course.admissions[0].days is None
+
+
+@pytest.mark.parametrize(
+    ("person", "end", "stay"),
+    [
+        ({"deceasedBoolean": True}, 48, {}),
+        ({}, None, {"hospitalization": {"dischargeDisposition": coded("urn:example", "exp")}}),
+    ],
+)
+def test_an_undated_death_counts_today_and_leaves_the_past(person, end, stay):
+    encounter = admission(hour(-99), end and hour(end), status="in-progress", **stay)
+    records = records_of(patient(**person), encounter)
+    (found,) = admissions_of(records.of(Encounter), records.patient, None, ["IMP"], now=AT)
+    assert not found.covers(AT) and found.covers(AT - 50 * HOUR)
 
 
 def test_a_part_of_something_else_stands_by_itself():

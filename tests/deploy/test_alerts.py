@@ -32,6 +32,8 @@ WELL |= {CENSUS % name: STILL for name in ("missing", "failed", "damage")}
         ({CENSUS % "missing": ONE}, ["CensusMissing"]),
         ({CENSUS % "failed": ONE}, ["CensusFailed"]),
         ({CENSUS % "damage": ONE}, ["CensusDamaged"]),
+        ({CENSUS % "partial": ONE}, ["CensusPartial"]),
+        ({CENSUS % "data_age_seconds": "30000x120"}, ["CensusDataOld"]),
     ],
 )
 def test_each_fault_raises_its_alert_and_no_other(change, alerts, tmp_path):

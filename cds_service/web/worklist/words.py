@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cds_service.advice.text import percent, sentence
-from cds_service.store.census import GROUPS, Entry, counts_of
+from cds_service.store.census import GROUPS, Entry, counts_of, is_aged
 from cds_service.store.lists import Selection
 from cds_service.web.worklist.board import Board, Page, Past
 
@@ -68,9 +68,13 @@ class Words:
     def risk(self, entry: Entry) -> str:
         return entry.daily.words if entry.daily else ""
 
+    def screened(self, instant: float) -> str:
+        """Midnight is how a date without a time is kept."""
+        return self.when(instant).removesuffix(", 00:00")
+
     def screen(self, entry: Entry) -> str:
         if entry.screened is not None:
-            return f"{sentence(entry.screen)}, {self.when(entry.screened)}"
+            return f"{sentence(entry.screen)}, {self.screened(entry.screened)}"
         return "None in this stay" if entry.screen == "none" else "Not known"
 
     def mark(self, past: Past) -> str:
@@ -107,14 +111,19 @@ class Words:
         if len(damage) > _MOST_DETAILS:
             damage[_MOST_DETAILS:] = [f"and {len(damage) - _MOST_DETAILS} more"]
         if run.summary.partial:
-            text = "Not all admissions could be read. Compare it with the ward's own list."
+            text = "Not all admissions could be found or read. Compare it with the ward's own list."
             yield Notice("bad", "Patients may be missing from this list.", text, damage)
         elif damage:
-            text = "Where that touches a patient, their row says so. Tell your IT team."
+            text = (
+                "A row may lack a screen, diagnosis or drug without saying so. Tell your IT team."
+            )
             yield Notice("warn", "Some of the data could not be used.", text, damage)
-        if run.summary.exported:
+        if run.summary.exported and is_aged(run.summary.exported, run.at):
             title = f"The data were exported on {self.when(run.summary.exported)}."
             yield Notice("warn", title, "The admissions and screens since are missing.", [])
+        if run.summary.unscored:
+            title = f"The daily model was not used, as {run.summary.unscored}."
+            yield Notice("warn", title, "The order is by the rules, with no percentage.", [])
         if board.is_withdrawn(run.model):
             title = "This list was ranked by a model or threshold that is no longer in use."
             yield Notice("warn", title, "Its figures are hidden. Do not rely on its order.", [])

@@ -108,13 +108,13 @@ def test_wards_of_one_name_in_two_hospitals_stay_apart(team):
     assert member.patients(hospital="South", ward="ICU") == ["south"]
 
 
-def test_a_model_that_only_ranks_shows_no_percentage_or_band(open_team, tmp_path):
+def test_a_model_that_only_ranks_shows_no_percentage(open_team, tmp_path):
     folder = install(tmp_path / "models", daily_model(label_method="icd"))
     team = open_team(settings={"models_dir": folder, "models": ("daily",)})
     for days_ago in (1, 0):
         team.census(inpatient("a", pulse(130), screen(True, 24 * 9)), days_ago=days_ago)
     member = team.sign_in()
     table = member.text().partition("Order.")[0]
-    assert "Ranks above" in table and "%" not in table and "High risk" not in table
+    assert "Ranks above" in table and "%" not in table
     assert "per cent" not in member.text()
     assert rows_of(member.do("csv"))[0]["risk_24h_percent"] == ""
