@@ -49,6 +49,16 @@ def logged(items: Sequence[T], label: str) -> Iterator[T]:
         yield item
 
 
+def _is_table(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"):
+        raise BadInput(f"{path}: a workbook; save its sheet as CSV UTF-8")
+    if suffix == ".txt" and os.access(path, os.R_OK) and path.is_file():
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            return not file.read(100).lstrip().startswith("{")
+    return suffix in (".csv", ".tsv")
+
+
 @dataclass
 class Study:
     paths: Sequence[Path]
@@ -88,7 +98,9 @@ class Study:
                 "--split-date is for --recalibrate; to test on later patients, use --since"
             )
         there = self.out / "model.json"
-        if there.exists() and (not recalibrate or there.resolve() == Path(name).resolve()):
+        if there.exists() and (
+            not recalibrate or Path(name).resolve().parent == self.out.resolve()
+        ):
             raise BadInput(
                 f"--out {self.out}: it holds a model, whose report would be lost; choose another"
             )
@@ -107,7 +119,7 @@ class Study:
         )
 
     def read(self, recipe: RecipeId, inputs: Mapping[str, About]) -> Cohort:
-        is_csv = any(path.suffix.lower() in (".csv", ".tsv") for path in self.paths)
+        is_csv = any(map(_is_table, self.paths))
         cohort = (self._from_csv if is_csv else self._from_fhir)(recipe, inputs)
         if self._since is not None:
             cohort = cohort.since(self._since)
@@ -123,6 +135,7 @@ class Study:
 
     def write(self, report: Report) -> None:
         found, files = report
+        files = self._replaced(files.get("model.json")) | files
         write_whole({self.out / name: content for name, content in files.items()}, private=False)
         click.echo(click.style(found["verdict"]["headline"], bold=True))
         for point in found["verdict"]["points"]:
@@ -133,6 +146,15 @@ class Study:
             click.echo(
                 f"After review, install it with: delirium-cds models import {model} --config FILE"
             )
+
+    def _replaced(self, new: bytes | None) -> dict[str, bytes]:
+        """Another run's model is kept."""
+        there = self.out / "model.json"
+        try:
+            old = there.read_bytes() if new and there.is_file() else new
+        except OSError as error:
+            raise BadInput(f"{there}: {error.strerror}") from None
+        return {"model.previous.json": old} if old and old != new else {}
 
     def _from_csv(self, recipe: RecipeId, inputs: Mapping[str, About]) -> Cohort:
         if len(self.paths) > 1:
@@ -147,6 +169,8 @@ class Study:
             name.strip(): heading for name, _, heading in (c.partition("=") for c in self.columns)
         }
         cohort = read_registry(self.paths[0], recipe, inputs, named, self.site)
+        if ignored := cohort.origin.ignored:
+            click.echo(f"Columns not read: {', '.join(map(repr, ignored))}", err=True)
         if self.labels and cohort.origin.label_method in ASSESSED:
             return cohort.with_origin(label_method=self.labels)
         return cohort

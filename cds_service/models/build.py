@@ -30,6 +30,12 @@ from cds_service.models.spread import EITHER, Array
 # A measurement's distribution is kept as this many equally likely values.
 _VALUES = 40
 ASSOCIATION = "It shows association, not what changing an input would bring."
+IN_ADMISSION = "Delirium at some time in the admission"
+WHOLE_ADMISSION = (
+    "Each label is for a whole admission, so it cannot tell when delirium began. It may have "
+    "begun before the prediction, and drugs given for it may be among the inputs. A patient who "
+    "was assessed only beforehand counts as free of it afterwards, so risks may be too low."
+)
 OUR_FALL_RISK = (
     "High fall risk is taken as a Morse total of 45 or more. That cut-off is this service’s own: "
     "the paper’s text does not give one."
@@ -55,6 +61,10 @@ def quantiles_of(scores: Array) -> tuple[float, ...]:
     return tuple(np.sort(np.quantile(scores, np.arange(1, 100) / 100)).tolist())
 
 
+def outcome_of(recipe: str, whole_admission: bool) -> str:
+    return IN_ADMISSION if whole_admission else RECIPES[recipe].outcome
+
+
 def site_model(
     recipe: RecipeId,
     inputs: Sequence[Variable],
@@ -66,6 +76,7 @@ def site_model(
     limits = [
         "It was fitted on one site’s records, and has not been tested at another or prospectively.",
         *([OUR_FALL_RISK] if "fall_risk" in names else []),
+        *([WHOLE_ADMISSION] if fitted.whole_admission else []),
         ASSOCIATION,
     ]
     model = Model(
@@ -74,7 +85,7 @@ def site_model(
         recipe=recipe,
         name=f"{paper.name} (site-fitted)",
         version=digest(inputs, scorer, others.get("with_crp")),
-        outcome=paper.outcome,
+        outcome=outcome_of(recipe, fitted.whole_admission),
         origin="site",
         inputs=tuple(inputs),
         scorer=scorer,
@@ -101,6 +112,12 @@ def recalibrated(
         return logistic(slope * logit(np.asarray(probabilities, dtype=float)) + intercept)
 
     steps = *model.recalibrations, Recalibration(float(slope), float(intercept), fitted)
+    # Its risks are now those of the outcome that these labels gave.
+    if fitted.whole_admission or model.outcome == IN_ADMISSION:
+        outcome = outcome_of(model.recipe, fitted.whole_admission)
+        limits = dict.fromkeys([*model.limits, *[WHOLE_ADMISSION] * fitted.whole_admission])
+        attributes = replace(model.attributes, output=_output(outcome))
+        model = replace(model, outcome=outcome, limits=tuple(limits), attributes=attributes)
     return replace(
         model,
         version=f"{model.version}, recalibrated {digest(steps)}",
@@ -112,15 +129,20 @@ def recalibrated(
 
 
 def _validation(data: str, fit: Provenance) -> Validation:
+    tested = fit.held_out or fit
     return Validation(
         "local",
         f"{data}, labelled by {LABELS[fit.label_method]}",
-        fit.patients,
-        fit.patients_with_outcome,
+        tested.patients,
+        tested.patients_with_outcome,
         fit.auroc,
         fit.auroc_interval,
         fit.brier,
     )
+
+
+def _output(outcome: str) -> str:
+    return f"A score for this outcome: {outcome[:1].lower()}{outcome[1:]}."
 
 
 def _attributes(recipe: str, fit: Provenance) -> Attributes:
@@ -134,7 +156,7 @@ def _attributes(recipe: str, fit: Provenance) -> Attributes:
         }[recipe]
     return Attributes(
         developer="The site that fitted it, with delirium-cds. The paper’s authors had no part.",
-        output=f"A score for this outcome: {paper.outcome[:1].lower()}{paper.outcome[1:]}.",
+        output=_output(outcome_of(recipe, fit.whole_admission)),
         output_type=f"A prediction, from this learner: {fit.learner}." if fit.learner else "",
         intended_use=use,
         intended_patients=f"{paper.patients[:1].upper()}{paper.patients[1:]}.",

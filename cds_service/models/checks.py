@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from datetime import date
 
 from cds_service.features.registry import FEATURES
 from cds_service.models import safety
@@ -88,6 +89,14 @@ def _check_identity(model: Model) -> None:
     for fit in model.fits:
         possible = fit.patients_with_outcome <= min(fit.patients, fit.events)
         _need(possible and max(fit.patients, fit.events) <= fit.rows, "its counts do not add up")
+        _need(not fit.until or _is_date(fit.until), "`until` must be a date like 2027-01-31")
+
+
+def _is_date(text: str) -> bool:
+    try:
+        return date.fromisoformat(text).isoformat() == text < "9999"
+    except ValueError:
+        return False
 
 
 def _check_preoperative(variable: Variable) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from cds_service.models.spec import Model, Provenance
 
 LEAST_WITH_OUTCOME = 100
+# With fewer, an AUROC is unsure by more than about 0.08 either way, and calibration is untested.
+LEAST_HELD_OUT = 50
 # Every other source of labels misses or misjudges too much delirium to give a risk.
 ASSESSED = "screen", "site"
 LABELS = {
@@ -33,6 +35,11 @@ def _faults(made: str, fit: Provenance) -> Iterator[str]:
         yield (
             f"it was {made} on too few patients who had the outcome: {count}, "
             f"where {LEAST_WITH_OUTCOME} are needed"
+        )
+    elif fit.held_out and (count := fit.held_out.patients_with_outcome) < LEAST_HELD_OUT:
+        yield (
+            f"it was tested on too few held-out patients who had the outcome: {count}, "
+            f"where {LEAST_HELD_OUT} are needed"
         )
     if fit.auroc is None or fit.auroc_interval is None:
         yield "it has no held-out AUROC with an interval"

@@ -93,6 +93,11 @@ class Trees(Part, frozen=True, tag="trees"):
     platt: Platt = Platt()
 
 
+class HeldOut(Part, frozen=True):
+    patients: Count
+    patients_with_outcome: Count
+
+
 class Provenance(Part, frozen=True):
     """A fit on a site's own patients. Its figures are from patients who were held out."""
 
@@ -110,7 +115,12 @@ class Provenance(Part, frozen=True):
     seed: int | None = None
     # Of the rows, and the date of the last: they tell whether other data are new to the model.
     digest: str = ""
+    # Empty unless every row has a date.
     until: str = ""
+    # Those whom the figures are from, if not all were held out in turn.
+    held_out: HeldOut | None = None
+    # The labels said only whether there was delirium at some time in the admission.
+    whole_admission: bool = False
 
 
 class Recalibration(Part, frozen=True):

@@ -63,6 +63,10 @@ class Origin:
     # How many were read, with a row or without.
     patients: int
     cautions: tuple[str, ...] = ()
+    # Each label covers a whole admission, though the recipe asks about a part of it.
+    whole_admission: bool = False
+    # Headings of a CSV.
+    ignored: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -101,9 +105,14 @@ class Cohort:
 
     def since(self, instant: float) -> "Cohort":
         later = self.take(np.flatnonzero(self.instants >= instant))
-        earlier = Counter({"before the date given": len(self) - len(later)})
-        digest = digest_of([self.origin.digest, instant]) if +earlier else self.origin.digest
-        return later.with_origin(digest=digest, left_out=self.origin.left_out + earlier)
+        left_out = Counter(
+            {
+                "before the date given": int((self.instants < instant).sum()),
+                "no date, which --since needs": int(np.isnan(self.instants).sum()),
+            }
+        )
+        digest = digest_of([self.origin.digest, instant]) if +left_out else self.origin.digest
+        return later.with_origin(digest=digest, left_out=self.origin.left_out + left_out)
 
     def columns(self, names: Iterable[str]) -> Floats:
         place = {name: column for column, name in enumerate(self.names)}

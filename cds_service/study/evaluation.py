@@ -1,6 +1,6 @@
 """The figures of a report, each with its interval. They go into metrics.json as they are."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,13 +91,14 @@ def overall(y: Flags, score: Floats, alert: Flags) -> dict[str, float]:
     }
 
 
-def by_threshold(scored: Scored) -> list[Json]:
-    """Those at which some rows alert, and some do not."""
-    tried = {t: Scored(scored.cohort, scored.scores, scored.scores > t) for t in THRESHOLDS}
+def by_threshold(scored: Scored, served: Collection[float]) -> list[Json]:
+    """Those that are served, and others at which some rows alert and some do not."""
+    thresholds = sorted({*THRESHOLDS, *served})
+    tried = {t: Scored(scored.cohort, scored.scores, scored.scores > t) for t in thresholds}
     return [
         {"threshold": threshold} | at.measure(alerting)
         for threshold, at in tried.items()
-        if 0.005 < at.alerts.mean() < 0.995
+        if threshold in served or 0.005 < at.alerts.mean() < 0.995
     ]
 
 

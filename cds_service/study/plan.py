@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from cds_service.errors import BadInput
-from cds_service.models.result import DECISION
-from cds_service.models.spec import Model, Provenance
+from cds_service.models.recipes import PREOPERATIVE
+from cds_service.models.result import BAND_EDGES, DECISION
+from cds_service.models.safety import ranks_only
+from cds_service.models.spec import HeldOut, Model, Provenance
 from cds_service.study import folds
 from cds_service.study.arrays import Flags, Floats
 from cds_service.study.cohort import Cohort
@@ -71,16 +73,31 @@ class Plan:
 
 
 def working_threshold(model: Model) -> float:
-    """Where the service acts: at the model's own cut-point, or where prevention steps up."""
-    on_bands = model.threshold is None or model.recipe in ("surge-ahead", "preop-logistic")
-    return DECISION if on_bands else model.threshold or 0
+    """What counts as an alert: where prevention steps up, or else the model's own cut-point."""
+    return DECISION if model.threshold is None or model.recipe in PREOPERATIVE else model.threshold
+
+
+def served_steps(model: Model) -> dict[float, str]:
+    """The risks above which the service does something, and what."""
+    if model.recipe == "actions":
+        return {} if model.threshold is None else {model.threshold: "labelled positive"}
+    if ranks_only(model):
+        return {}
+    if model.recipe == "daily":
+        return {} if model.threshold is None else {model.threshold: "flagged"}
+    # A model's own threshold matters only inside the low band.
+    screening = min(BAND_EDGES[0], 1 if model.threshold is None else model.threshold)
+    return {screening: "daily screening", DECISION: "high bundle"}
 
 
 def provenance(cohort: Cohort, held_out: Json | None = None, **others: Any) -> Provenance:
     """Within a fold there are no held-out figures."""
     size, figures = counts(cohort), held_out or {}
     interval = figures["intervals"]["auroc"] if figures else (math.nan, math.nan)
-    dated = cohort.instants[~np.isnan(cohort.instants)]
+    last = cohort.instants.max()
+    tested = None
+    if figures and figures["n"] < size["n"]:
+        tested = HeldOut(figures["patients"], figures["patients_with_delirium"])
     return Provenance(
         data=cohort.origin.source,
         label_method=cohort.origin.label_method,
@@ -92,7 +109,9 @@ def provenance(cohort: Cohort, held_out: Json | None = None, **others: Any) -> P
         auroc_interval=None if math.isnan(interval[0]) else interval,
         brier=figures.get("brier"),
         digest=cohort.origin.digest,
-        until=date_of(dated.max()) if len(dated) else "",
+        until="" if math.isnan(last) else date_of(last),
+        held_out=tested,
+        whole_admission=cohort.origin.whole_admission,
         **others,
     )
 

@@ -15,6 +15,7 @@ from cds_service.chart.earlier import Earlier, known_before
 from cds_service.chart.facts import Chart
 from cds_service.chart.person import person_of
 from cds_service.chart.records import Records
+from cds_service.errors import BadInput
 from cds_service.features import screening
 from cds_service.features.daily import daily_gaps, daily_values
 from cds_service.features.moment import Moment
@@ -27,6 +28,7 @@ from cds_service.study.arrays import Floats
 from cds_service.study.cohort import Case, Cohort, Origin, digest_of
 from cds_service.study.inputs import About
 from cds_service.study.labels.actions import why_not_fitted_on
+from cds_service.study.labels.lacking import lists_in, why_no_zero
 from cds_service.study.outcomes import FollowUp, Outcomes
 
 Values = Mapping[str, float | None]
@@ -57,6 +59,7 @@ class Share:
     cases: list[Case] = field(default_factory=list)
     lines: list[Floats] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
+    lists: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Reader:
     def __call__(self, site: Assessor, records: Records) -> Share:
         course = Course(records, site.terms, site.calendar.zone, site.config.inpatient_classes)
         find = {"daily": self._days, "actions": self._admissions}.get(self.recipe, self._operations)
-        person, share = person_of(records.patient), Share()
+        person, share = person_of(records.patient), Share(lists=lists_in(records))
         for found in find(site, course, FollowUp(self.outcomes, course, site)):
             if isinstance(found, str):
                 share.left_out[found] += 1
@@ -91,7 +94,7 @@ class Reader:
             earlier = known_before(course, operation.start, plans)
             moment = _just_before(operation, site, site.chart(earlier.records))
             admission = course.admission_of(operation.start)
-            if screening.delirious_before(course, operation.start) or moment["delirium_now"].value:
+            if then.delirious_before(operation.start) or moment["delirium_now"].value:
                 yield "delirious just before the operation"
             elif why := population.why_not(self.recipe, moment):
                 yield why
@@ -131,6 +134,8 @@ class Reader:
                     continue
                 if unread:
                     yield _UNREAD.format(" and ".join(unread))
+                elif then.may_be_an_input(admission, at):
+                    yield "its assessment has no time, and may be that night's screen: add the time"
                 elif (delirium := then.on_day(admission, at)) is None:
                     yield self.outcomes.unknown
                 else:
@@ -169,11 +174,15 @@ def _last_known(course: Course) -> float:
 def cohort_of(reader: Reader, inputs: Mapping[str, About], shares: Iterable[Share]) -> Cohort:
     """In an order that does not depend on that of the files."""
     rows: list[tuple[Case, Floats]] = []
-    left_out, patients = Counter[str](), 0
+    left_out, patients, lists = Counter[str](), 0, set[str]()
     for share in shares:
         rows += zip(share.cases, share.lines, strict=True)
         left_out += share.left_out
         patients += 1
+        lists |= share.lists
+    outcomes = reader.outcomes
+    if rows and not outcomes.table and (reasons := why_no_zero(outcomes.method, lists)):
+        raise BadInput(f"--labels {outcomes.method}: {' '.join(reasons)}")
     rows.sort(key=lambda row: (row[0].patient, row[0].at))
     cases = [case for case, _ in rows]
     counts = {
@@ -181,8 +190,10 @@ def cohort_of(reader: Reader, inputs: Mapping[str, About], shares: Iterable[Shar
         _KEPT_UNDATED: sum(case.kept_undated for case in cases),
         _DROPPED_UNDATED: sum(case.dropped_undated for case in cases),
     }
-    cautions = *reader.outcomes.cautions, *(text.format(n) for text, n in counts.items() if n)
+    cautions = *outcomes.cautions, *(text.format(n) for text, n in counts.items() if n)
     digest = digest_of([(case.patient, case.at) for case in cases])
-    origin = Origin("FHIR records", reader.outcomes.method, digest, left_out, patients, cautions)
+    origin = Origin(
+        "FHIR records", outcomes.method, digest, left_out, patients, cautions, outcomes.untimed
+    )
     values = np.reshape([line for _, line in rows], (len(rows), len(inputs)))
     return Cohort(reader.recipe, inputs, values, cases, origin)

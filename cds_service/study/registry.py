@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, time
 from pathlib import Path
 
@@ -39,6 +39,16 @@ _ALSO_HEADED = {
     "sex": "gender",
     "surgery_minutes": "estimated cut-to-suture time (minutes)",
 }
+# Whom a row is of, as exports head it.
+_OWNERS = {
+    "patient": re.compile(
+        r"(patient|pat|subject|person|participant)[ _.-]?(id|no\.?|nr\.?|number|mrn)?"
+        r"|mrn|medical[ _]record[ _]number"
+    ),
+    "encounter": re.compile(
+        r"encounter|csn|(encounter|enc|visit|admission|hadm|stay|case)[ _.-]?id"
+    ),
+}
 _AGES = {"age_years", "age_months"}
 _SEXES = {"f": "female", "m": "male"}
 _ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5}
@@ -54,36 +64,52 @@ def read_registry(
 ) -> Cohort:
     """`named` gives the heading of a column that goes by another name; empty if there is none."""
     known = possible(recipe, site.terms)
-    columns = _columns(path, inputs, known, named)
+    columns, ignored = _columns(path, inputs, known, named)
     rows = [
         Row(row.place, dict.fromkeys(_OTHER_COLUMNS, "") | {n: row[h] for n, h in columns.items()})
         for row in sheets.rows_of(path, [columns["delirium"]], [*columns.values()])
     ]
     present = {name: about for name, about in known.items() if name in columns}
     commas = any(_has_decimal_comma(row[name]) for row in rows for name in present)
+    patient_of = {row["encounter"]: row["patient"] for row in rows if row["patient"]} | {"": ""}
+    owners = set()
     cases, lines, everything, left_out = [], [], [], Counter[str]()
     for row in rows:
         values = _with_ages({n: _value(row, n, about, commas) for n, about in present.items()})
+        owners.add(owner := _owner(row, values, patient_of))
         if (delirium := sheets.outcome(row, "delirium")) is None:
             left_out["no outcome"] += 1
         elif values["age_years"] < RECIPES[recipe].min_age:
             left_out[f"the model is for ages {RECIPES[recipe].min_age} and over"] += 1
         else:
-            cases.append(_case(row, delirium, values, site, recipe))
+            cases.append(_case(row, owner, delirium, values, site, recipe))
             lines.append([values.get(name, math.nan) for name in inputs])
             everything.append(digest_of([delirium, *values.values()]))
-    patients = len({row["patient"] or row.place for row in rows})
     method, digest = sheets.method_of(rows, "method"), digest_of(sorted(everything))
-    origin = Origin("CSV rows", method, digest, left_out, patients, _cautions(columns, inputs))
+    cautions = _cautions(rows, columns, inputs)
+    origin = Origin("CSV rows", method, digest, left_out, len(owners), cautions, ignored=ignored)
     return Cohort(recipe, inputs, np.reshape(lines, (len(cases), len(inputs))), cases, origin)
 
 
-def _cautions(columns: Mapping[str, str], inputs: Mapping[str, About]) -> tuple[str, ...]:
+def _owner(row: Row, values: Mapping[str, float], patient_of: Mapping[str, str]) -> str:
+    """Rows with one owner stay in one fold, and count as one patient."""
+    if patient := row["patient"] or patient_of.get(row["encounter"]):
+        return from_text(patient)
+    if row["encounter"]:
+        return f"encounter {from_text(row['encounter'])}"
+    return digest_of([sheets.outcome(row, "delirium"), row["sex"], *values.values()])
+
+
+def _cautions(
+    rows: Sequence[Row], columns: Mapping[str, str], inputs: Mapping[str, About]
+) -> tuple[str, ...]:
+    unnamed = sum(not row["patient"] for row in rows)
     holds = {
         "The inputs and outcomes are as the file gives them. Nothing could check that each input "
         "was known in time, or anything but age about whether the model applies.": True,
-        "The file names no patients, so each row is taken as a different one.": "patient"
-        not in columns,
+        f"{unnamed:,} rows name no patient. Those of one encounter, or else identical ones, count "
+        "as one patient. If a patient has other rows too, the results are too good: name the "
+        "column with --column patient=HEADING.": unnamed > 0,
         "The file gives age in years, so the months are taken as halfway through the year.": (
             "age_months" in inputs and _AGES & columns.keys() == {"age_years"}
         ),
@@ -93,16 +119,21 @@ def _cautions(columns: Mapping[str, str], inputs: Mapping[str, About]) -> tuple[
 
 def _columns(
     path: Path, inputs: Mapping[str, About], known: Mapping[str, About], named: Mapping[str, str]
-) -> dict[str, str]:
-    """The heading of each name that the file has."""
+) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The heading of each name that the file has, and the headings that are not read."""
     names = [*_OTHER_COLUMNS, *known]
     for name in named.keys() - names:
         raise BadInput(f"--column: unknown input {name!r}{suggestion(name, names)}")
     given = {name: heading.strip().lower() for name, heading in named.items()}
-    found = headings(path, [given.get("delirium") or "delirium", *filter(None, given.values())])
-    columns = {n: h for n in names for h in (_ALSO_HEADED.get(n), n) if h and h in found} | given
+    if given.get("delirium") == "":
+        raise BadInput("--column delirium=: the outcome is needed; give its heading")
+    found = headings(path, [given.get("delirium", "delirium"), *filter(None, given.values())])
+    owners = {h: name for h in found for name, usual in _OWNERS.items() if usual.fullmatch(h)}
+    columns = {name: heading for heading, name in reversed(owners.items())}
+    columns |= {n: h for n in names for h in (_ALSO_HEADED.get(n), n) if h and h in found} | given
+    ignored = tuple(h for h in found if h and h not in columns.values())
     lacking = inputs.keys() - columns.keys() - (_AGES if _AGES & columns.keys() else set())
-    strange = [h for h in found if h and h not in (*columns.values(), *_ALSO_HEADED.values())]
+    strange = [h for h in ignored if h not in (*owners, *_ALSO_HEADED.values())]
     if lacking and strange:
         # One of them may be the lacking input, misspelt.
         suspect = max(strange, key=lambda heading: bool(suggestion(heading, lacking)))
@@ -113,7 +144,7 @@ def _columns(
         )
     if lacking == inputs.keys():
         raise BadInput(f"{path}: no column holds an input, such as {next(iter(inputs))}")
-    return {name: heading for name, heading in columns.items() if heading}
+    return {name: heading for name, heading in columns.items() if heading}, ignored
 
 
 def _has_decimal_comma(cell: str) -> bool:
@@ -152,10 +183,12 @@ def _with_ages(values: dict[str, float]) -> dict[str, float]:
     }
 
 
-def _case(row: Row, delirium: bool, values: dict[str, float], site: Assessor, recipe: str) -> Case:
+def _case(
+    row: Row, owner: str, delirium: bool, values: dict[str, float], site: Assessor, recipe: str
+) -> Case:
     day, sex = sheets.day(row, "date"), row["sex"].lower()
     case = Case(
-        patient=from_text(row["patient"]) or f"row {row.place.rpartition(' ')[2]}",
+        patient=owner,
         delirium=delirium,
         at=datetime.combine(day, time(12), site.calendar.zone).timestamp() if day else math.nan,
         age=values["age_years"],
@@ -164,6 +197,6 @@ def _case(row: Row, delirium: bool, values: dict[str, float], site: Assessor, re
     )
     if recipe != "daily":
         return case
-    if not row["patient"]:
-        raise row.error("it needs a patient, so that one patient's days stay together")
+    if not (row["patient"] or row["encounter"]):
+        raise row.error("it needs a patient or an encounter, so that its days stay together")
     return case.with_screens(values) if values.keys() >= {*Case.SCREENS} else case

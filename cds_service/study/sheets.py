@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime, time, tzinfo
 from pathlib import Path
 from typing import cast, get_args
 
@@ -19,6 +20,7 @@ YES_OR_NO = {
 _BLANK = frozenset({"na", "n/a", "#n/a", "nan", "null"})
 _YEAR_FIRST = re.compile(r"(?P<year>(?:19|2\d)\d\d)[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)([ T].*)?")
 _DOTTED = re.compile(r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>(?:19|2\d)\d\d)( .*)?")
+_CLOCKS = "%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p"
 
 
 def rows_of(path: Path, columns: Sequence[str], optional: Sequence[str]) -> list[Row]:
@@ -50,6 +52,20 @@ def day(row: Row, column: str) -> date | None:
         return date(**{part: int(n) for part, n in (found.groupdict() if found else {}).items()})
     except (TypeError, ValueError):
         raise row.error(f"{column} must be a date written like 2027-01-31") from None
+
+
+def clock(row: Row, zone: tzinfo | None) -> time | None:
+    """From the column time, or after the date. Midnight is how exports write a date alone."""
+    cell = from_text(row["time"]) or "".join(re.split("[ T]", row["date"], maxsplit=1)[1:])
+    # Databases write an offset as +01, and R writes UTC.
+    if not (text := re.sub(r"([+-]\d\d)$", r"\1:00", cell.replace(" ", "").replace("UTC", "Z"))):
+        return None
+    for form in (*_CLOCKS, *(f"{form}%z" for form in _CLOCKS)):
+        with suppress(ValueError):
+            found = datetime.strptime(text, form).timetz()  # noqa: DTZ007
+            is_midnight = found.replace(tzinfo=None) == time(0)
+            return None if is_midnight else found.replace(tzinfo=found.tzinfo or zone)
+    raise row.error("the time must be written like 14:30")
 
 
 def method_of(rows: Iterable[Row], column: str) -> LabelMethod:

@@ -1,6 +1,7 @@
 """Tests a model on a site's patients, and moves its risks to theirs."""
 
 from dataclasses import dataclass
+from datetime import date, timedelta
 
 import numpy as np
 
@@ -16,6 +17,11 @@ from cds_service.study.cohort import Cohort
 from cds_service.study.evaluation import Json, Scored
 from cds_service.study.metrics import brier
 from cds_service.study.plan import Plan, date_of, provenance, working_threshold
+
+_OVERLAP = (
+    "Overlap with the patients that the model was fitted or recalibrated on cannot be excluded, "
+    "and would flatter it. {}. {}"
+)
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,8 @@ def validate(model: Model, cohort: Cohort) -> Scored:
 
 def recalibrate(model: Model, before: Scored, plan: Plan, tables: dict[str, str]) -> Recalibration:
     cohort, scores = before.cohort, before.scores[0]
-    if same_data(model, cohort):
-        raise BadInput(
-            "--recalibrate: the model was fitted or recalibrated on these very data, so none "
-            "can be held out. Give it other or later patients"
-        )
+    if why := seen_before(model, cohort):
+        raise BadInput(f"--recalibrate needs patients whom the model has not seen. {why}")
 
     def moved(rows: Rows, figures: Json | None = None) -> Model:
         step = calibration.platt(cohort.y[rows], logit(scores[rows]))
@@ -65,17 +68,23 @@ def same_data(model: Model, cohort: Cohort) -> bool:
 
 
 def seen_before(model: Model, cohort: Cohort) -> str:
-    """Why these rows may be no fair test; empty if nothing says so."""
+    """Why these rows may be no fair test; empty if the model cannot have seen them."""
     if same_data(model, cohort):
         return (
             "These are the very data that the model was fitted or recalibrated on, so the figures "
             "below flatter it. Use the report that came with the model, or test on later patients."
         )
     until = max((fit.until for fit in model.fits), default="")
-    if early := sum(date_of(at) <= until for at in cohort.instants[~np.isnan(cohort.instants)]):
+    dated = cohort.instants[~np.isnan(cohort.instants)]
+    if early := sum(date_of(at) <= until for at in dated):
         return (
             f"The model was fitted or recalibrated on records up to {until}, and {early:,} of "
             "these rows are no later. If they are the same patients, the figures flatter it: "
-            "--since leaves them out."
+            f"--since {date.fromisoformat(until) + timedelta(1)}T00:00Z leaves them out."
         )
+    if not all(fit.until for fit in model.fits):
+        return _OVERLAP.format("Its own rows had no dates", "Fit it again on rows with dates.")
+    if model.fits and len(dated) < len(cohort):
+        undated = f"{len(cohort) - len(dated):,} of these rows have no date"
+        return _OVERLAP.format(undated, "Add the column date.")
     return ""

@@ -10,6 +10,7 @@ from cds_service.config import Config
 from cds_service.errors import BadInput
 from cds_service.models import build, safety
 from cds_service.models.catalogue import installed_models, model_bytes
+from cds_service.models.spec import HeldOut
 from cds_service.versions import versions_of
 from tests.support import charts as c
 from tests.support.assessing import assess
@@ -27,6 +28,8 @@ def recalibrated(model, slope=1.0, **fit):
     [
         ({"patients_with_outcome": 100}, None),
         ({"patients_with_outcome": 99}, "outcome: 99"),
+        ({"held_out": HeldOut(200, 50)}, None),
+        ({"held_out": HeldOut(200, 49)}, "too few held-out patients"),
         ({"auroc": 0.56, "auroc_interval": (0.5, 0.62)}, "no better than chance"),
         ({"auroc_interval": None}, "no held-out AUROC"),
     ],

@@ -9,7 +9,7 @@ from cds_service.cli import main
 from cds_service.models.catalogue import model_bytes, model_of, read_model
 from cds_service.models.formula import logistic
 from cds_service.models.predictor import Predictor
-from cds_service.models.spec import Linear, Term
+from cds_service.models.spec import HeldOut, Linear, Term
 from cds_service.study.fitting import export, procedure, training
 from cds_service.study.fitting.design import Table
 from cds_service.study.fitting.learners import LEARNERS
@@ -131,7 +131,13 @@ def test_a_split_by_date_tests_on_later_patients_alone(simulated, study, refused
     found = study(*arguments, "2024-06-01")
     done = [r for r in cohort.resources if r["resourceType"] == "Procedure"]
     assert found["n"] == sum(r["performedPeriod"]["start"] > "2024-06-01" for r in done)
-    assert read_model(found["out"] / "model.json").fitted.rows == 300
+    model = read_model(found["out"] / "model.json")
+    assert model.fitted.rows == 300
+    assert model.fitted.held_out == HeldOut(found["n"], found["events"])
+    assert (model.validations[0].patients, model.validations[0].events) == (
+        found["n"],
+        found["events"],
+    )
     assert "after that date, no outcomes" in refused(*arguments, "2026-01-01")
 
 
@@ -140,6 +146,27 @@ def test_a_model_fitted_on_codes_only_ranks(simulated, study):
     found = study("train", "knee", file, *QUICK, "--learner", "ridge", "--labels", "icd")
     model = read_model(found["out"] / "model.json")
     assert (model.ranks_only, model.fitted.label_method) == (True, "icd")
+
+
+def test_a_model_fitted_on_undated_labels_says_what_it_predicts(simulated, study, tmp_path):
+    cohort, file = simulated("knee", 300)
+    rows = (f"stay-{number},{y}" for number, y in enumerate(cohort.outcomes))
+    (labels := tmp_path / "own.csv").write_text("\n".join(["encounter,delirium", *rows]))
+    found = study("train", "knee", file, *QUICK, "--learner", "ridge", "--labels", labels)
+    moved = study("validate", "surge-ahead", file, *QUICK, "--recalibrate", "--labels", labels)
+    for out in (found["out"], moved["out"]):
+        model = read_model(out / "model.json")
+        assert model.outcome == "Delirium at some time in the admission"
+        assert any("cannot tell when delirium began" in limit for limit in model.limits)
+        assert "7 days" not in model.attributes.output + (out / "report.html").read_text()
+
+
+def test_a_model_that_is_replaced_is_kept(simulated, tmp_path):
+    (tmp_path / "model.json").write_text("another run")
+    for _ in range(2):
+        file = simulated("knee", 300)[1]
+        command("train", "knee", file, *QUICK, "--learner", "ridge", "--out", tmp_path)
+        assert (tmp_path / "model.previous.json").read_text() == "another run"
 
 
 def test_a_small_site_is_told_that_the_published_model_does_better(study, real_cohort):

@@ -15,7 +15,7 @@ HEADER = "age_years,albumin,delirium"
 
 @pytest.fixture
 def knee(tmp_path):
-    write_model(step_knee(), tmp_path / "knee.json")
+    write_model(step_knee(until="2023-12-31"), tmp_path / "knee.json")
     return tmp_path / "knee.json"
 
 
@@ -34,7 +34,9 @@ def riskier(sheet):
     random = np.random.default_rng(0)
     values = np.column_stack([random.integers(60, 90, 1500), random.uniform(3, 4.5, 1500).round(1)])
     y = random.random(1500) < logistic(logit(Predictor(step_knee()).predict(values)) + 1.5)
-    return sheet(HEADER, *(f"{a:g},{b:g},{int(c)}" for (a, b), c in zip(values, y, strict=True)))
+    rows = enumerate(zip(values, y, strict=True))
+    lines = (f"{a:g},{b:g},{int(c)},p{n},2024-03-01" for n, ((a, b), c) in rows)
+    return sheet(f"{HEADER},patient,date", *lines)
 
 
 def test_surge_ahead_on_the_real_cohort(study, real_cohort):
@@ -78,6 +80,51 @@ def test_recalibrating_mends_the_risks_in_held_out_patients(study, refused, knee
     assert again["brier"] < new["brier"]
     assert "very data" in refused("validate", found["out"] / "model.json", riskier, "--recalibrate")
     assert "would be lost" in refused("validate", knee, riskier, "--out", found["out"])
+
+
+@pytest.mark.parametrize(
+    ("until", "day", "cause"),
+    [
+        ("2024-03-01", "2024-03-01", "--since 2024-03-02T00:00Z leaves them out"),
+        ("2023-12-31", "", "1 of these rows have no date"),
+        ("", "2024-05-01", "Its own rows had no dates"),
+    ],
+)
+def test_rows_that_the_model_may_have_seen(until, day, cause, study, refused, knee, sheet):
+    write_model(step_knee(until=until), knee)
+    file = sheet(f"{HEADER},date", f"70,4,0,{day}", "80,3,1,2024-04-01", "60,4,0,2024-04-01")
+    assert any(cause in point for point in study("validate", knee, file)["verdict"]["points"])
+    assert cause in refused("validate", knee, file, "--recalibrate")
+    later = study("validate", knee, file, "--since", "2024-03-02T00:00Z")
+    assert bool(later["seen_before"]) == (not until)
+
+
+@pytest.mark.parametrize(
+    ("heading", "owners", "patients", "cautioned"),
+    [
+        ("Patient ID", "aabc", 3, False),
+        ("MRN", "aaaa", 1, False),
+        ("encounter", "abab", 2, True),
+        ("row", "abcd", 3, True),
+    ],
+)
+def test_rows_of_one_patient_count_once(heading, owners, patients, cautioned, study, knee, sheet):
+    rows = zip(("80,3,1", "80,3,1", "60,4,0", "70,4,0"), owners, strict=True)
+    found = study("validate", knee, sheet(f"{HEADER},{heading}", *map(",".join, rows)))
+    assert found["patients"] == patients
+    assert any("name no patient" in point for point in found["verdict"]["points"]) == cautioned
+
+
+def test_a_registry_by_other_names_and_what_it_lacks(study, refused, knee, sheet, tmp_path):
+    file = sheet(f"{HEADER},Chart", "80,3,1,a", "60,4,0,b")
+    error = refused("validate", knee, file, "--since", "2024-01-01")
+    assert "Columns not read: 'chart'" in error
+    assert "Left out 2: no date" in error
+    assert "outcome is needed" in refused("validate", knee, file, "--column", "delirium=")
+    for name in ("rows.txt", "rows.tsv"):
+        (tmp_path / name).write_text(file.read_text().replace(",", "\t"))
+        assert study("validate", knee, tmp_path / name)["n"] == 2
+    assert "as CSV" in refused("validate", knee, file.rename(tmp_path / "rows.xlsx"))
 
 
 def test_recalibration_keeps_the_safety_rules(study, real_cohort):

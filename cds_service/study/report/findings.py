@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from cds_service.models import safety
+from cds_service.models.build import outcome_of
 from cds_service.models.catalogue import model_bytes
 from cds_service.models.predictor import Predictor
 from cds_service.models.recipes import RECIPES
@@ -13,7 +14,7 @@ from cds_service.models.spec import Model
 from cds_service.study import evaluation, page
 from cds_service.study.cohort import Cohort
 from cds_service.study.evaluation import Json, Scored
-from cds_service.study.plan import Plan, date_of, working_threshold
+from cds_service.study.plan import Plan, date_of, served_steps, working_threshold
 from cds_service.study.report import inputs, papers
 from cds_service.study.report.curves import curves
 from cds_service.study.report.subgroups import LEAST_JUDGED, LEAST_SHOWN, by_subgroup
@@ -84,6 +85,7 @@ def _findings(
     dated = [case.at for case in cohort.cases if not math.isnan(case.at)]
     return figures | _standing(model) | {
         "recipe": model.recipe,
+        "outcome": outcome_of(model.recipe, origin.whole_admission),
         "rows": _ROWS.get(model.recipe, "operations"),
         "label_method": origin.label_method,
         "seen_before": "",
@@ -96,16 +98,29 @@ def _findings(
             **evaluation.counts(cohort),
             "months": [date_of(end(dated))[:7] for end in (min, max) if dated],
             "cautions": origin.cautions,
+            "with_undated_diagnosis": sum(case.kept_undated for case in cohort.cases),
             **tables,
         },
         "undetermined": inputs.undetermined(model, cohort),
-        "thresholds": evaluation.by_threshold(scored),
+        "thresholds": _thresholds(model, scored, figures),
         "bands": evaluation.by_band(scored),
         "calibration_curve": evaluation.calibration_curve(scored),
         "populations": populations,
         "last_screen": evaluation.last_screen_alerts(scored.cohort) if populations else None,
         "subgroups": by_subgroup(scored, figures),
     }  # fmt: skip
+
+
+def _thresholds(model: Model, scored: Scored, figures: Json) -> list[Json]:
+    """Each says what the service does above it, if anything."""
+    steps, working = served_steps(model), working_threshold(model)
+    found = evaluation.by_threshold(scored, steps)
+    for one in found:
+        # Each fold found its own cut-point. The final one has seen the held-out patients.
+        if working in steps and one["threshold"] == working:
+            one |= {name: figures[name] for name in one.keys() - {"threshold"}}
+        one["served"] = steps.get(one["threshold"], "")
+    return found
 
 
 def _standing(model: Model) -> Json:

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cds_service.models.build import IN_ADMISSION
 from cds_service.models.safety import ASSESSED, LABELS, LEAST_WITH_OUTCOME
 from cds_service.study.evaluation import Json
 from cds_service.study.page import figure, interval, percent
@@ -13,6 +14,8 @@ _GRADES = "poorly", "moderately well", "well", "very well"
 # Smaller faults than these change few decisions, however sure of them a large cohort is.
 _SLOPES = 0.8, 1.25
 _LEAST_SHIFT = 0.2
+# Of the rows.
+_MOST_UNDATED = 0.05
 
 
 class Verdict(NamedTuple):
@@ -33,6 +36,7 @@ def verdict(found: Json) -> Verdict:
         *_fairness(found),
         *_unknowns(found),
         *_recalibrated(found),
+        *found["data"]["cautions"],
     ]
     return Verdict(level, headline, points)
 
@@ -41,11 +45,12 @@ def _headline(found: Json) -> tuple[str, str]:
     if found["unfit"]:
         use = "labelling admissions" if found["recipe"] == "actions" else "patient care"
         return "bad", f"This model is not fit for {use}."
-    if found["seen_before"]:
-        level, how_sure = ("bad", "is") if found["same_data"] else ("warn", "may be")
-        return level, f"This {how_sure} no fair test of the model."
+    if found["same_data"]:
+        return "bad", "This is no fair test of the model."
     if not _beats_chance(found):
         return "bad", "These data do not show that the model is better than chance."
+    if found["seen_before"]:
+        return "warn", "This may be no fair test of the model."
     if found["recipe"] == "actions":
         return "warn", "This model labels past admissions for a study. No clinician sees it."
     if found["ranks_only"]:
@@ -59,10 +64,16 @@ def _headline(found: Json) -> tuple[str, str]:
         )
     if (published := found.get("published")) and not published["intervals"]["gain"][0] > 0:
         return "warn", "This model is not clearly better than the published one it would replace."
+    if found["populations"] and not found["populations"][0]["intervals"]["gain"][0] > 0:
+        return "warn", "This model is not clearly better than going by the last screen alone."
     if found["auroc"] < _AUROCS[0]:
         return "warn", "The model beats chance here, but it ranks patients poorly."
     if any(_faults(found)):
         return "warn", "The model ranks patients usefully here, but its percentages are off."
+    if found["data"]["with_undated_diagnosis"] > _MOST_UNDATED * found["data"]["n"]:
+        return "warn", "The model does well here, but undated diagnoses may flatter it."
+    if found["outcome"] == IN_ADMISSION:
+        return "warn", "The model does well here, but the labels do not say when delirium began."
     return "good", "The model ranks these patients usefully, and its percentages hold."
 
 
@@ -135,18 +146,22 @@ def _calibration(found: Json) -> str:
     if found["label_method"] not in ASSESSED or not _beats_chance(found):
         return rates
     if faults := " and ".join(_faults(found)):
-        advice = (
-            "" if "recalibrated" in found or "learners" in found else " Consider recalibrating."
-        )
+        is_open = not ("recalibrated" in found or "learners" in found or found["seen_before"])
+        advice = " Consider recalibrating." if is_open else ""
         return f"{rates} Its risks are {faults}.{advice}"
     return f"{rates} No clear fault shows in its percentages."
 
 
 def _workload(found: Json) -> Iterator[str]:
     ways = {
-        f"Acting above a risk of {percent(found['threshold'])}": found,
-        "Acting on a positive last screen instead": found["last_screen"],
+        f"Acting above a risk of {percent(one['threshold'])} ({one['served']})": one
+        for one in found["thresholds"]
+        if one["served"]
     }
+    if not ways:
+        yield "The service applies no threshold to this model, so no score of it gives an alert."
+        return
+    ways["Acting on a positive last screen instead"] = found["last_screen"]
     for way, then in ways.items():
         if then and then["alerts"]:
             yield (
@@ -171,7 +186,8 @@ def _fairness(found: Json) -> Iterator[str]:
         yield f"Look into these subgroups: {'; '.join(concerns)}."
     elif compared:
         yield f"By {_either(compared)}, no group that is large enough to judge fares clearly worse."
-    if rest := [name for name in subgroups if name not in compared]:
+    unmarked = [n for n, groups in subgroups.items() if not any(g["concerns"] for g in groups)]
+    if rest := [name for name in unmarked if name not in compared]:
         yield f"These data cannot tell whether it serves some patients worse by {_either(rest)}."
 
 

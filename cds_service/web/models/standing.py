@@ -2,7 +2,7 @@
 
 from cds_service.models import safety
 from cds_service.models.recipes import RECIPES
-from cds_service.models.spec import Model, Provenance
+from cds_service.models.spec import HeldOut, Model, Provenance
 from cds_service.web.models.figures import NOT_KNOWN, auc
 
 _REGULATION = (
@@ -53,12 +53,17 @@ def provenance(model: Model) -> dict[str, dict[str, str]]:
     return fits
 
 
+def _patients(group: Provenance | HeldOut) -> str:
+    return f"{group.patients:,}, of whom {group.patients_with_outcome:,} had the outcome"
+
+
 def _facts(fit: Provenance) -> dict[str, str]:
     facts = {
         "Data": fit.data + (f", until {fit.until}" if fit.until else ""),
         "Labels": f"From {safety.LABELS[fit.label_method]}",
-        "Patients": f"{fit.patients:,}, of whom {fit.patients_with_outcome:,} had the outcome",
+        "Patients": _patients(fit),
         "Rows": f"{fit.rows:,}, of which {fit.events:,} had the outcome",
+        "Held out": _patients(fit.held_out) if fit.held_out else "",
         "Held-out AUC": auc(fit.auroc, fit.auroc_interval) or NOT_KNOWN,
         "Learner": fit.learner,
         "Seed": "" if fit.seed is None else str(fit.seed),
