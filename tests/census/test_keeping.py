@@ -167,7 +167,7 @@ def test_an_export_without_its_encounters_does_not_empty_the_list(hospital):
 def test_two_people_under_one_id_stop_nothing(hospital):
     hospital.admit()
     for age in (70, 80):
-        chart = c.bundle(*inpatient("a", age=age), type="collection")
+        chart = c.bundle(*inpatient("a", screen(False), age=age), type="collection")
         (hospital.files / f"{age}.json").write_text(json.dumps(chart))
     hospital.run("census")
     assert [entry.group for entry in hospital.listed().values()] == ["not-assessed", "raised"]

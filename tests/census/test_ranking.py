@@ -136,7 +136,7 @@ def test_an_unfit_model_is_refused_everywhere(hospital):
     ],
 )
 def test_screening(hospital, screens, state, overdue, group):
-    hospital.admit(inpatient("a", *screens))
+    hospital.admit(inpatient("a", pulse(70), *screens))
     found = hospital.census()["a"]["census"]
     assert (found["screen"], found["overdue"], found["group"]) == (state, overdue, group)
 
@@ -168,7 +168,7 @@ def test_saved_answers_count_under_their_own_client_and_server(hospital):
     answer = Answer("1", MORNING - 60, "Practitioner/u1", "", "dementia", "1")
     for number, key in enumerate([(ISSUER, SERVER, "a"), ("other", SERVER, "b")]):
         add_answers(Database(hospital.store), PatientKey(*key), [answer._replace(id=str(number))])
-    hospital.run("census", hospital.admit(inpatient("b"), inpatient("a")))
+    hospital.run("census", hospital.admit(inpatient("b"), inpatient("a", pulse(70))))
     assert groups(hospital) == [("a", "high"), ("b", "raised")]
 
 

@@ -41,7 +41,7 @@ def test_by_ward_ranked_and_filtered(team):
 def test_an_old_list_and_a_failed_run_are_marked(team):
     member = team.sign_in()
     assert "Today's list is missing" in member.text()
-    team.census(inpatient("a"), days_ago=1)
+    team.census(inpatient("a", pulse(70)), days_ago=1)
     with pytest.raises(BadInput):
         team.census(inpatient("a")[1:])
     text = member.text()
@@ -85,7 +85,7 @@ def test_the_trend_and_a_models_figures_until_it_is_withdrawn(open_team, tmp_pat
 
 
 def test_the_csv_holds_no_live_formula(team):
-    team.census(inpatient("-1", name='=HYPERLINK("x"), \n+2', ward="@SUM(A1)"))
+    team.census(inpatient("-1", pulse(70), name='=HYPERLINK("x"), \n+2', ward="@SUM(A1)"))
     (row,) = rows_of(team.sign_in().do("csv"))
     assert (row["name"], row["ward"]) == ('\'=HYPERLINK("x"), \n+2', "'@SUM(A1)")
     assert (row["patient"], row["screen_overdue"]) == ("'-1", "yes")
