@@ -74,7 +74,8 @@ class Searches:
                 self._may_miss(f"the search for Encounters by {name}: {why}")
             for page in search.pages:
                 for encounter in inpatient(page.of(Encounter), classes):
-                    if stay_of(encounter, self.assessor.calendar).end >= at - _MARGIN:
+                    stay = stay_of(encounter, self.assessor.calendar)
+                    if stay.under_way or stay.end >= at - _MARGIN:
                         found.add(encounter.owner)
         ids = sorted(filter(FHIR_ID.fullmatch, found))
         if len(ids) < len(found):

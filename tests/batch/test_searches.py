@@ -4,8 +4,8 @@ import pytest
 
 from cds_service.batch.results import Failed
 from cds_service.errors import BadInput
-from tests.support.batches import IN_HOSPITAL, gaps_in, read, ward
-from tests.support.charts import bundle
+from tests.support.batches import IN_HOSPITAL, gaps_in, of, read, ward
+from tests.support.charts import admission, ago, bundle
 from tests.support.mock_bulk import MockBulk
 from tests.support.mock_fhir import page
 
@@ -60,3 +60,9 @@ def test_a_server_that_cannot_say_who_is_in_hospital(server):
     server.replies["Encounter"] = 400
     with pytest.raises(BadInput, match="cannot search Encounters"):
         searched(server)
+
+
+def test_a_stay_in_progress_past_its_expected_end_is_searched(server):
+    late = admission(ago(9), ago(5), status="in-progress", **of("p1"))
+    server.replies["Encounter"] = lambda h: search if "patient=" in h.path else bundle(late)
+    assert list(read(server.remote(read="search"))[0]) == ["p1"]
