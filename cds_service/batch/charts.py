@@ -63,7 +63,8 @@ class _Medications(ChainMap[str, Medication]):
 def perform(job: Job[T], assessor: Assessor, chart: Undecoded) -> Outcome[T]:
     outcome = Outcome[T](chart.number)
     resources = {lines.kind: _decode(lines, outcome.malformed) for lines in chart.lists}
-    for kind, text, _ in chart.lists:
+    # Records that have no patient may be from different servers.
+    for kind, text, _ in chart.lists if chart.patient else ():
         if len(set(map(_id_of, found := resources[kind]))) < len(found):
             resources[kind] = current(found, text)
     gaps = chart.gaps | {name: MALFORMED for _, name in outcome.malformed}

@@ -69,9 +69,11 @@ class Survey:
         return file
 
     def _open(self, file: File) -> Document | Lines | None:
+        # Whatever an export's file begins with, it was meant to be NDJSON.
+        if file.stated_type:
+            return Lines(b"")
         try:
-            # Whatever an export's file begins with, it was meant to be NDJSON.
-            return Lines(b"") if file.stated_type else file.path and open_file(file.path)
+            return open_file(file.path) if file.path else None
         except BrokenDocument as error:
             if not self.skips_broken:
                 raise
