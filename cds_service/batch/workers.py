@@ -22,13 +22,13 @@ from typing import Any, Protocol, TypeVar
 from cds_service.assess import Assessor
 from cds_service.config import Config
 from cds_service.errors import BadInput
+from cds_service.memory import collect_seldom
 
 A = TypeVar("A")
 B = TypeVar("B")
 Task = Callable[[Assessor, A], B]
 
 _CGROUPS = Path("/sys/fs/cgroup")
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _LARGE_BLOCK = 30 * 2**20
 
 
@@ -107,9 +107,8 @@ def _serve(pipe: Connection, given: Assessor | Config) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     assessor = Assessor(given) if isinstance(given, Config) else given
-    # Charts are freed as they go, so the collector would search them in vain.
     gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_seldom()
     with suppress(EOFError, ConnectionError):
         while True:
             task, item = pipe.recv()

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that all of them start fast."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from cds_service.cli.labelling import label
 from cds_service.cli.options import batch_options, config_option
 from cds_service.cli.training import train, validate
 from cds_service.errors import BadInput
+from cds_service.memory import collect_seldom
 
 needed_config_option = click.option(
     "--config",
@@ -33,6 +35,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="delirium-cds")
 def main() -> None:
     """Delirium risk and prevention advice, over CDS Hooks and FHIR."""
+    # Our arrays are small, and numpy's idle threads cost as much CPU as importing it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    collect_seldom()
 
 
 @main.command()
