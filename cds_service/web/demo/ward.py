@@ -59,7 +59,7 @@ def resources(now: datetime) -> list[Json]:
         stay["location"] = _place("Sample Ward", f"Bed {bed}")
     everyone = [*tour, *_ward(hour)]
     for number, person in enumerate((r for r in everyone if r["resourceType"] == "Patient"), 1):
-        person.setdefault("identifier", [{"value": f"DEMO-{number:03}"}])[0]["type"] = _MRN
+        person.setdefault("identifier", [{"type": _MRN, "value": f"DEMO-{number:03}"}])
     return everyone
 
 
