@@ -13,6 +13,8 @@ from cds_service.cli.training import train, validate
 from cds_service.errors import BadInput
 from cds_service.memory import collect_seldom
 
+_PORT = click.IntRange(0, 65535)
+
 needed_config_option = click.option(
     "--config",
     "config_file",
@@ -42,7 +44,7 @@ def main() -> None:
 
 @main.command()
 @click.option("--server", metavar="URL", help="Take the patients from this FHIR R4 server.")
-@click.option("--port", default=8080, show_default=True, type=click.IntRange(0, 65535))
+@click.option("--port", default=8080, show_default=True, type=_PORT, help="0 picks a free one.")
 def demo(server: str | None, port: int) -> None:
     """Run a mock EHR and the service on this machine."""
     from cds_service.web.demo import run
@@ -52,11 +54,11 @@ def demo(server: str | None, port: int) -> None:
 
 @main.command()
 @needed_config_option
-@click.option("--host", default="127.0.0.1", show_default=True)
-@click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
-@click.option("--workers", default=1, show_default=True, type=click.IntRange(1))
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", default=8000, show_default=True, type=_PORT, help="For plain HTTP.")
+@click.option("--workers", default=1, show_default=True, type=click.IntRange(1), help="Processes.")
 def serve(config_file: Path, host: str, port: int, workers: int) -> None:
-    """Answer an EHR's CDS Hooks calls, and serve the clinician's app and the model pages."""
+    """Answer CDS Hooks calls. Also serves the app, the worklist and the model pages."""
     from cds_service import config
     from cds_service.hooks import logs, serve
     from cds_service.web import site
@@ -78,7 +80,7 @@ def doctor(config_file: Path) -> None:
 @main.command()
 @config_option
 def prefetch(config_file: Path | None) -> None:
-    """Print the prefetch keys and queries, for an EHR where they are typed in."""
+    """Print the prefetch keys and queries, to type into an EHR."""
     from cds_service import config
     from cds_service.assess import Assessor
     from cds_service.hooks.discovery import prefetch_templates
@@ -94,7 +96,7 @@ def prefetch(config_file: Path | None) -> None:
 @click.option("--client", metavar="ISSUER", help="Only this client's calls.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 def report(**options: Any) -> None:
-    """Show cards per 100 calls, and acceptance and override reasons by topic."""
+    """Count the cards shown, accepted and overridden, by topic."""
     from cds_service.cli.stored import report
 
     report(**options)
@@ -102,10 +104,10 @@ def report(**options: Any) -> None:
 
 @main.command()
 @click.argument("uuid", required=False)
-@click.option("--patient", metavar="ID", help="All on this patient instead, census too.")
+@click.option("--patient", metavar="ID", help="Instead of a card, all about this patient.")
 @config_option
 def explain(**options: Any) -> None:
-    """Print the audit of the card with this UUID: inputs, evidence, versions and feedback."""
+    """Print the audit of a card. It holds the inputs, evidence, versions and feedback."""
     from cds_service.cli.stored import explain
 
     explain(**options)
@@ -120,7 +122,7 @@ def explain(**options: Any) -> None:
 @click.option("--patient", metavar="ID", help="Only what showed or marked this patient.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON lines, with the patients' ids.")
 def audit(**options: Any) -> None:
-    """Show who viewed, printed, exported or ticked the worklist, and who was refused."""
+    """Show who used the worklist. That is views, prints, exports, ticks and refusals."""
     from cds_service.cli.stored import worklist_audit
 
     worklist_audit(**options)
@@ -128,7 +130,7 @@ def audit(**options: Any) -> None:
 
 @main.group()
 def store() -> None:
-    """The audit and the feedback."""
+    """Back up or restore the service's records."""
 
 
 @store.command()
@@ -181,7 +183,7 @@ main.add_command(label)
 
 @main.group()
 def models() -> None:
-    """The risk models."""
+    """List, show or import risk models."""
 
 
 @models.command("list")
@@ -220,7 +222,7 @@ def import_model(model_id: str, file: Path, config_file: Path | None) -> None:
 
 @main.group()
 def mappings() -> None:
-    """The terminology tables."""
+    """See which codes can be read, or import RxNorm."""
 
 
 @mappings.command()

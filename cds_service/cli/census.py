@@ -18,7 +18,7 @@ from cds_service.cli.options import batch_options, config_option
 @click.option("--quiet", is_flag=True, help="Print counts, and no patient or file: for a log.")
 @batch_options
 def census(**options: Any) -> None:
-    """Assess and rank everyone in hospital, and make that today's worklist.
+    """Rank everyone in hospital, and make that today's worklist.
 
     PATH is a Bundle, a resource or NDJSON, gzipped or not, or a folder of them. Without one, the
     source is the one under [clients.census].

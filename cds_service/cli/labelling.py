@@ -16,7 +16,7 @@ _METHODS = "icd", "kim", "keywords", "actions", "screen"
 @click.argument(
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
-@click.option("--method", required=True, type=click.Choice(_METHODS))
+@click.option("--method", required=True, type=click.Choice(_METHODS), help="What decides a label.")
 @click.option("--out", metavar="FILE.csv", required=True, type=click.Path(path_type=Path))
 @config_option
 @batch_options

@@ -28,7 +28,9 @@ def run(name: str, file: Path, config_file: Path | None) -> None:
     for text in _standing(model, in_use):
         click.echo(wrapped(text, "", ""))
     if needed := _settings_needed(model, settings):
-        click.echo(f"To use it, put this at the top of {config_file or 'the configuration'}:")
+        where = config_file or "the configuration"
+        verb = "validate" if safety.unfit(model) else "use"
+        click.echo(f"To {verb} it, put this in place of any such line at the top of {where}:")
         click.echo("\n".join(f"  {line}" for line in needed))
 
 

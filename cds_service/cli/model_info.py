@@ -32,7 +32,10 @@ def print_list(config_file: Path | None) -> None:
 def print_model(name: str, config_file: Path | None) -> None:
     assessor = Assessor(config.load(config_file))
     if (model := assessor.models.get(name)) is None:
-        raise BadInput(f"no installed model is called {name!r}{suggestion(name, assessor.models)}")
+        hint = suggestion(name, assessor.models)
+        if not (hint or assessor.config.models_dir):
+            hint = "; to see imported models, give a --config that sets models_dir"
+        raise BadInput(f"no installed model is called {name!r}{hint}")
     spec, source = model.spec, model.spec.source
     sections = {
         f"{spec.name} ({spec.id}, version {spec.version})": [
