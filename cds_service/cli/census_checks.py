@@ -1,10 +1,12 @@
 """`doctor`'s checks of one client's census."""
 
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from cds_service.batch.scratch import scratch_folder
 from cds_service.census.plan import owner_of
 from cds_service.cli.findings import Finding
 from cds_service.config import Census, Client, Config
@@ -24,6 +26,7 @@ def census_findings(client: Client, settings: Config) -> Iterator[Finding]:
     if not (client.census or client.worklist or has_model):
         return
     yield _source(census, settings)
+    yield _room()
     if has_model and not client.census_server:
         text = "no server is named for the census, so a call that names one gets no daily card"
         yield Finding("warn", text, "set `server` in [clients.census]")
@@ -39,6 +42,15 @@ def census_findings(client: Client, settings: Config) -> Iterator[Finding]:
         yield Finding("warn", "the last census is not known, as the store cannot be read")
     else:
         yield from _last_run(standing, calendar)
+
+
+def _room() -> Finding:
+    try:
+        with scratch_folder() as folder:
+            free = shutil.disk_usage(folder).free / 1e9
+    except BadInput as error:
+        return Finding("FAIL", str(error))
+    return Finding("ok", f"the census groups charts in {folder.parent}, with {free:,.1f} GB free")
 
 
 def _source(census: Census, settings: Config) -> Finding:

@@ -404,7 +404,7 @@ def test_doctor_tells_of_the_source_the_last_run_and_an_unfit_model(after_yester
         hospital.configure()
         return said
 
-    assert "today's census is missing" in doctor(1)
+    assert "today's census is missing" in (said := doctor(1)) and "groups charts in /" in said
     hospital.run("census")
     assert "3 patients" in doctor(0)
     hospital.configure(model=daily_model(patients_with_outcome=40))
