@@ -1,11 +1,13 @@
 """Records and an instant to an assessment. Every way in goes through here."""
 
 import time
-from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cds_service.advice.advisor import Advisor, cards_for
 from cds_service.advice.cards import Card
@@ -43,8 +45,7 @@ SHIFTED = 3650 * DAY
 UNFIT = "the model is unfit for patient care"
 
 
-@dataclass(frozen=True)
-class Assessment:
+class Assessment(Struct, frozen=True, dict=True):
     situation: Situation
     not_applied: dict[str, str]
     daily: Daily | None = None

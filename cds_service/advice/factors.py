@@ -6,7 +6,7 @@ from cds_service.features.diagnoses import ongoing
 from cds_service.features.moment import Moment
 from cds_service.features.registry import FEATURES
 from cds_service.features.surgery import is_emergency
-from cds_service.terminology.tables import Tables
+from cds_service.terminology.tables import Row, Tables
 
 EFFECTS = (
     "at_risk",
@@ -35,7 +35,9 @@ def _low_albumin(moment: Moment, threshold: float) -> float | bool:
     return value is not None and value < threshold and value
 
 
-# A test returns False, True, or the number to show after the factor's name.
+# It returns False, True, or the number to show after the factor's name.
+Test = Callable[[Moment], float | bool]
+
 _WITH_THRESHOLD = {
     "older": _at_least("age_years"),
     "high_asa": _at_least("asa_class"),
@@ -71,35 +73,31 @@ class Factors(dict[str, str]):
 class FactorTable:
     def __init__(self, tables: Tables, diagnoses: set[str]) -> None:
         known = {*_WITH_THRESHOLD, *_PLAIN, *FEATURES, *diagnoses}
-        self._rows: dict[str, tuple[str, float]] = {}
+        self._rows: list[tuple[str, str, Test]] = []
         self._effects: dict[str, set[str]] = {}
         for row in tables.checked("risk-factors", "factor", "name", "threshold", *EFFECTS):
             factor = row.one_of("factor", known)
-            self._rows[factor] = (
-                row["name"],
-                row.number("threshold") if factor in _WITH_THRESHOLD else 0,
-            )
             self._effects[factor] = {effect for effect in EFFECTS if row.yes(effect)}
-        self.names = set(self._rows)
+            self._rows.append((factor, row["name"], self._test_of(factor, row)))
+        self.names = set(self._effects)
 
     def of(self, moment: Moment) -> Factors:
         factors = Factors(self._effects)
-        for factor, (name, threshold) in self._rows.items():
-            if (held := self._test(factor, threshold, moment)) is not False:
+        for factor, name, test in self._rows:
+            if (held := test(moment)) is not False:
                 factors[factor] = name if held is True else f"{name} {held:.3g}"
-            elif factor in _GRAVE_IF_SUSPECTED and moment[factor].why and moment[factor].evidence:
+            elif factor in _GRAVE_IF_SUSPECTED and (given := moment[factor]).why and given.evidence:
                 factors[factor] = f"possible {name}"
         return factors
 
-    def _test(self, factor: str, threshold: float, moment: Moment) -> float | bool:
+    def _test_of(self, factor: str, row: Row) -> Test:
         if factor in _WITH_THRESHOLD:
-            return _WITH_THRESHOLD[factor](moment, threshold)
+            test, threshold = _WITH_THRESHOLD[factor], row.number("threshold")
+            return lambda moment: test(moment, threshold)
         if factor in _PLAIN:
-            return _PLAIN[factor](moment)
+            return _PLAIN[factor]
         if factor in FEATURES:
-            return moment[factor].value is True
-        if factor not in moment.chart.diagnoses:
-            return False
+            return lambda moment: moment[factor].value is True
         # Past seizures or withdrawal are as good a reason to keep a sedative as present ones.
-        lasting = "keeps_sedative" in self._effects[factor]
-        return bool(moment.diagnoses(factor) if lasting else ongoing(moment, factor))
+        found = Moment.diagnoses if "keeps_sedative" in self._effects[factor] else ongoing
+        return lambda moment: factor in moment.chart.diagnoses and bool(found(moment, factor))

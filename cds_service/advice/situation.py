@@ -1,7 +1,8 @@
 """All that the cards are written from."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cds_service.advice.bundles import BundleTable
 from cds_service.advice.factors import Factors
@@ -15,8 +16,7 @@ from cds_service.terminology.tables import Tables
 _WITH_DECIMAL = "albumin", "bmi", "crp"
 
 
-@dataclass(frozen=True)
-class Prediction:
+class Prediction(Struct, frozen=True):
     model: Model
     result: Result | Ranking
     cautions: list[str]
@@ -28,8 +28,7 @@ class Prediction:
         return "medium" if band == "low" and self.result.above_threshold else band
 
 
-@dataclass(frozen=True)
-class DrugRule:
+class DrugRule(Struct, frozen=True):
     drug_class: str
     name: str
     triggers_card: bool
@@ -75,8 +74,7 @@ class Wording:
         return {name: self.rule_for(self.drugs.classes_of(name)) for name in product.ingredients}
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(Struct, frozen=True):
     moment: Moment
     factors: Factors
     # The first leads.

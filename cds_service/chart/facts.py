@@ -1,7 +1,6 @@
 """The facts of a chart. Times are POSIX seconds; an open end is infinite."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Literal
 
@@ -77,8 +76,7 @@ class Stay(Struct, gc=False):
     under_way: bool = False
 
 
-@dataclass
-class Chart:
+class Chart(Struct):
     patient: str
     born: date | None
     sex: str | None

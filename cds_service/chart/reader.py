@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from cds_service.chart import diagnoses, interventions, readings
 from cds_service.chart.drugs import FINISHED, Drug, Taken, drug_of
-from cds_service.chart.facts import Chart, Diagnosis, Intervention, Stay
+from cds_service.chart.facts import Chart, Diagnosis, Intervention, Reading, Stay
 from cds_service.chart.readings import Readings
 from cds_service.chart.records import Records, by_key
 from cds_service.chart.stays import inpatient, stay_of
@@ -150,18 +150,20 @@ class _Reader:
 
     def all_readings(self) -> Readings:
         table, calendar = self._terms.observations, self._calendar
-        meaning_of, found = table.meaning, Readings(table.values, Calendar(calendar.zone))
+        meaning_of = table.meaning
+        read: defaultdict[str, list[Reading]] = defaultdict(list)
+        put_off: defaultdict[str, list[readings.PutOff]] = defaultdict(list)
 
         def add(observation: Observation, part: Part, meaning: Meaning) -> None:
             if observation.status in readings.VOID or not self._owns(observation):
                 return
             if meaning.measure.scale == "measured" and not meaning.stated:
-                found.put_off[meaning.measure.concept].append((observation, part, meaning))
+                put_off[meaning.measure.concept].append((observation, part, meaning))
             elif meaning is MALFORMED or is_malformed(part.quantity_json, read_quantity):
                 self.gaps.setdefault("Observation", "an entry is malformed")
             else:
                 for one in readings.readings_of(observation, part, meaning, table.values, calendar):
-                    found.read[one.concept].append(one)
+                    read[one.concept].append(one)
 
         # Most of a chart is Observations that we do not use, so this loop is kept bare.
         observations = self._records.of(Observation)
@@ -181,8 +183,9 @@ class _Reader:
                     if meaning := meaning_of(bytes(part.code_json)):
                         add(observation, part, meaning)
         self._note_bad_date("Observation")
-        found.read["delirium_screen"] += readings.screens_from_cam_items(found.read)
-        return found
+        if not read.keys().isdisjoint(readings.CAM_ITEMS):
+            read["delirium_screen"] += readings.screens_from_cam_items(read)
+        return Readings(read, put_off, table.values, Calendar(calendar.zone))
 
     def _note_bad_date(self, part: str) -> None:
         """A record with a bad date is read as undated, and its list is not whole."""

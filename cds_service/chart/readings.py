@@ -18,43 +18,50 @@ EMERGENCY = "emergency"
 SCREENS = ("delirium_screen", "4at", "nu_desc", "icdsc", "delirium_now")
 CAM_ITEMS = ("cam_acute_change", "cam_inattention", "cam_disorganised", "cam_consciousness")
 
+PutOff = tuple[Observation, Part, Meaning]
+
 
 class Readings(Mapping[str, list[Reading]]):
     """By concept. Those of a measurement are read when first asked for: most never are."""
 
-    def __init__(self, values: Values, calendar: Calendar) -> None:
-        self._values = values
-        self._calendar = calendar
-        self.read: defaultdict[str, list[Reading]] = defaultdict(list)
-        self.put_off: defaultdict[str, list[tuple[Observation, Part, Meaning]]] = defaultdict(list)
+    def __init__(
+        self,
+        read: defaultdict[str, list[Reading]],
+        put_off: dict[str, list[PutOff]],
+        values: Values,
+        calendar: Calendar,
+    ) -> None:
+        self.concepts = dict.fromkeys([*read, *put_off]).keys()
+        self._read, self._put_off = read, put_off
+        self._values, self._calendar = values, calendar
 
     def __getitem__(self, concept: str) -> list[Reading]:
-        for waiting in self.put_off.pop(concept, ()):
-            self.read[concept] += readings_of(*waiting, self._values, self._calendar)
-        return self.read.get(concept, [])
+        for waiting in self._put_off.pop(concept, ()):
+            self._read[concept] += readings_of(*waiting, self._values, self._calendar)
+        return self._read.get(concept, [])
 
     def since(self, concept: str, instant: float) -> list[Reading]:
         """At least those taken since then. Dates sort as text, so older ones need no reading."""
-        if concept not in self.put_off:
-            return self.read.get(concept, [])
+        if concept not in self._put_off:
+            return self._read.get(concept, [])
         if instant <= 2 * DAY:
             return self[concept]
         day = iso(instant - 2 * DAY)[:DAY_ONLY]
-        return self.read.get(concept, []) + [
+        return self._read.get(concept, []) + [
             reading
-            for observation, part, meaning in self.put_off[concept]
+            for observation, part, meaning in self._put_off[concept]
             if taken_at(observation) >= day
             for reading in readings_of(observation, part, meaning, self._values, self._calendar)
         ]
 
-    def __contains__(self, concept: object) -> bool:
-        return concept in self.read or concept in self.put_off
-
     def __iter__(self) -> Iterator[str]:
-        return iter([*(self.read | self.put_off)])
+        return iter(self.concepts)
 
     def __len__(self) -> int:
-        return len(self.read.keys() | self.put_off.keys())
+        return len(self.concepts)
+
+    def __contains__(self, concept: object) -> bool:
+        return concept in self.concepts
 
 
 def readings_of(

@@ -26,6 +26,7 @@ _CHARLSON: tuple[dict[str, int], ...] = (
     {"diabetes": 1, "diabetes_complicated": 2},
     {"renal": 2},
 )
+_COMORBIDITIES = tuple(concept for forms in _CHARLSON for concept in forms)
 _COUNT_WHEN_PAST = {"myocardial_infarction", "stroke"}
 
 
@@ -88,7 +89,7 @@ def comorbidities(moment: Moment) -> list[Diagnosis]:
     """The Charlson diagnoses that count, beside dementia."""
     return [
         d
-        for d in moment.diagnoses(*(concept for forms in _CHARLSON for concept in forms))
+        for d in moment.diagnoses(*_COMORBIDITIES)
         if not d.provisional
         and (d.concept in _COUNT_WHEN_PAST or (d.ended > moment.at and not d.past))
     ]
@@ -98,7 +99,8 @@ def comorbidities(moment: Moment) -> list[Diagnosis]:
 def multimorbidity(moment: Moment) -> Input:
     evidence = comorbidities(moment)
     present = {diagnosis.concept for diagnosis in evidence}
-    score = sum(max(points * (c in present) for c, points in forms.items()) for forms in _CHARLSON)
+    items = [forms for forms in _CHARLSON if not present.isdisjoint(forms)]
+    score = sum([max(map(forms.__getitem__, present.intersection(forms))) for forms in items])
     if moment["dementia"].value:
         score += 1
         evidence += ongoing(moment, "dementia")

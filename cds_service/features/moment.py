@@ -59,20 +59,21 @@ class Moment:
     used: dict[str, Input] = field(default_factory=dict, init=False)
 
     def __getitem__(self, name: str) -> Input:
-        if name not in self.used:
-            self.used[name] = self._compute(FEATURES[name])
-        return self.used[name]
+        if (found := self.used.get(name)) is None:
+            found = self.used[name] = self._compute(FEATURES[name])
+        return found
 
     @property
     def before_operation(self) -> "Moment":
-        return self._earlier or self
+        operation = self.operation
+        return (
+            self._at_start if operation and operation.begun and operation.start < self.at else self
+        )
 
     @cached_property
-    def _earlier(self) -> "Moment | None":
+    def _at_start(self) -> "Moment":
         """Never itself: that cycle would keep the whole chart until the next collection."""
-        if not (self.operation and self.operation.begun and self.operation.start < self.at):
-            return None
-        start = self.operation.start
+        start = self.operation.start if self.operation else self.at
         history = min(self.rules.calendar.latest(start), self.visible)
         return replace(self, at=start, visible=start, history_until=history, is_past=True)
 
@@ -85,7 +86,7 @@ class Moment:
 
     def unread(self, *types: type[Record]) -> str:
         """Why those lists cannot support a "no"; empty if they were read whole."""
-        for kind in types:
+        for kind in types if self.chart.gaps else ():
             if why := self.chart.gaps.get(kind.__name__):
                 return f"{PARTS[kind.__name__]} could not be read whole: {why}"
         if not (self._has_lists or {Condition, *DRUGS}.isdisjoint(types)):
@@ -97,16 +98,20 @@ class Moment:
         return any(recorded <= self.history_until for recorded in self.chart.entries())
 
     def diagnoses(self, *concepts: str) -> list[Diagnosis]:
+        if self.chart.diagnoses.keys().isdisjoint(concepts):
+            return []
         found = [d for concept in concepts for d in self.chart.diagnoses.get(concept, ())]
         # Delirium on the day of the operation is its outcome, not its history.
         until = self.visible if "delirium" in concepts else self.history_until
         return [diagnosis for diagnosis in found if diagnosis.recorded <= until]
 
     def readings(self, *concepts: str, within: float = NEVER) -> list[Reading]:
+        if not (present := [*filter(self.chart.readings.concepts.__contains__, concepts)]):
+            return []
         since = self.at - within
         return [
             reading
-            for concept in concepts
+            for concept in present
             for reading in self.chart.readings.since(concept, since)
             if reading.latest >= since
             and max(reading.recorded, reading.time)
@@ -114,7 +119,7 @@ class Moment:
         ]
 
     def latest(self, concept: str, within: float) -> Reading | None:
-        if concept not in self.chart.readings:
+        if concept not in self.chart.readings.concepts:
             return None
         usable = [r for r in self.readings(concept, within=within) if r.value is not None]
         return max(usable, key=_newest, default=None)
@@ -159,7 +164,7 @@ class Moment:
     def _compute(self, feature: Feature) -> Input:
         """What the chart shows, unless the input was stated directly and no evidence is newer."""
         derived = feature.derive(self)
-        if feature.name not in self.chart.readings:
+        if feature.name not in self.chart.readings.concepts:
             return derived
         readings = self.readings(feature.name, within=self.window(feature.name))
         if feature.per_operation:

@@ -1,7 +1,8 @@
 """Which operation the assessment is about."""
 
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from cds_service.chart.facts import Chart, Intervention
 from cds_service.fhir.dates import ALWAYS, DAY, NEVER
@@ -15,8 +16,7 @@ SAME_CASE = 7 * DAY
 SAME_SITTING = DAY / 2
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(Struct, frozen=True, dict=True):
     """One case: its order, appointment and procedure, the leading record first."""
 
     records: tuple[Intervention, ...]

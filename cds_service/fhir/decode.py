@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar, get_args
 
 import msgspec
 import numpy as np
+from msgspec import Struct, field
 
 from cds_service.fhir.datatypes import key_of
 from cds_service.fhir.parts import NOT_JSON, Json, allowing_cut_text, mended
@@ -28,20 +29,18 @@ class NotFhir(ValueError):
     """The text is not a FHIR resource in JSON."""
 
 
-@dataclass(frozen=True)
-class Damaged:
+class Damaged(Struct, frozen=True):
     """An entry that could not be decoded, with its type and patient where those could."""
 
     type: str = ""
     owner: str = ""
 
 
-@dataclass
-class Page:
+class Page(Struct):
     """The resources of one Bundle, file or reply, sorted by type."""
 
-    resources: defaultdict[type, list[Any]] = field(default_factory=lambda: defaultdict(list))
-    damaged: list[Damaged] = field(default_factory=list)
+    resources: defaultdict[type, list[Any]] = field(default_factory=partial(defaultdict, list))
+    damaged: list[Damaged] = []
     is_bundle: bool = False
     total: int | None = None
     links: tuple[Link, ...] = ()

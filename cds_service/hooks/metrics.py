@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import cache
 from itertools import product
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
@@ -43,8 +44,10 @@ _CENSUS = {
 class Metrics:
     def __init__(self, clients: list[str]) -> None:
         self._registry = CollectorRegistry()
-        self.requests = self._counter("requests", "Requests", route=ROUTES, status=_STATUSES)
-        self.cards = self._counter("cards", "Cards", topic=TOPICS, fate=("shown", "quieted"))
+        requests = self._counter("requests", "Requests", route=ROUTES, status=_STATUSES)
+        cards = self._counter("cards", "Cards", topic=TOPICS, fate=("shown", "quieted"))
+        # Every call counts these, and finding a series costs more than counting.
+        self.requests, self.cards = cache(requests.labels), cache(cards.labels)
         self.unread = self._counter("unread", "Parts of charts not read whole", part=PARTS)
         self.fhir = self._counter(
             "fhir_requests", "Requests to FHIR servers", client=clients, outcome=OUTCOMES

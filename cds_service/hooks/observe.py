@@ -27,7 +27,7 @@ def observed(app: WSGIApplication, metrics: Metrics) -> WSGIApplication:
 
         body = app(environ, start)
         seconds, route = time.monotonic() - began, environ.get(ROUTE, "other")
-        metrics.requests.labels(route, status).inc()
+        metrics.requests(route, status).inc()
         metrics.seconds[route].observe(seconds)
         if route != "probe":
             ms = round(seconds * 1000, 1)

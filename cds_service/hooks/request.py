@@ -19,6 +19,7 @@ Body = TypeVar("Body")
 # Text from the caller that we store. PostgreSQL takes no NUL, and indexes no long value.
 Name = Annotated[str, Meta(max_length=512, pattern=r"^[^\x00]*\Z")]
 
+_LAY_USER = re.compile(r"(^|/)(Patient|RelatedPerson)/")
 _TOKEN = re.compile(r"[!-~]{1,16384}")
 
 
@@ -63,7 +64,7 @@ class Call:
 
     @property
     def by_clinician(self) -> bool:
-        return not re.search(r"(^|/)(Patient|RelatedPerson)/", self.user_id)
+        return not _LAY_USER.search(self.user_id)
 
 
 def parse(body: bytes, hook: str) -> Call:
@@ -81,9 +82,11 @@ def parse(body: bytes, hook: str) -> Call:
         raise BadRequest("fhirServer must be given with fhirAuthorization")
     prefetch = {}
     for key, value in (call.prefetch or {}).items():
-        # An unusable value counts as a key that was not sent.
-        with suppress(NotFhir):
+        try:
             prefetch[key] = _page(value)
+        except NotFhir:
+            # An unusable value counts as a key that was not sent.
+            continue
     drafts = _drafts(context.draft_orders, context.patient_id) if hook == "order-sign" else Page()
     return Call(
         hook,

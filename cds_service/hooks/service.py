@@ -141,7 +141,7 @@ class Service:
         shown = []
         for card in cards:
             quiet = is_quiet(points[card.topic], overridden)
-            self.metrics.cards.labels(card.topic, "quieted" if quiet else "shown").inc()
+            self.metrics.cards(card.topic, "quieted" if quiet else "shown").inc()
             if not quiet:
                 shown.append(card)
         return shown

@@ -1,7 +1,8 @@
 """What the EHR sent with the call. Epic lets an analyst name the keys, so types count, not keys."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from cds_service.fhir.decode import Page
 from cds_service.fhir.resources import TYPE_NAMES, OperationOutcome, Patient
@@ -9,16 +10,15 @@ from cds_service.sources.queries import Query
 from cds_service.sources.search import OPTIONAL_TYPES, Search, issues
 
 
-@dataclass
-class Prefetched:
-    patients: list[Patient] = field(default_factory=list)
+class Prefetched(Struct):
+    patients: list[Patient] = []
     # By type, the answers to our own templates.
-    answered: dict[str, Search] = field(default_factory=dict)
+    answered: dict[str, Search] = {}
     # By type, the answers to queries that we have not seen; they may have been narrower.
-    others: dict[str, list[Search]] = field(default_factory=dict)
+    others: dict[str, list[Search]] = {}
     # One of those failed, and nothing tells which list it belonged to.
     other_failed: bool = False
-    pages: list[Page] = field(default_factory=list)
+    pages: list[Page] = []
 
 
 def sort_prefetch(prefetch: Mapping[str, Page | None], queries: Sequence[Query]) -> Prefetched:

@@ -1,6 +1,6 @@
 """One search's result: what came, and whether that is all of it."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from cds_service.fhir.datatypes import codes_of
 from cds_service.fhir.decode import Page
@@ -14,10 +14,9 @@ _WITHHELD = {"4119", "incomplete", "suppressed"}
 OPTIONAL_TYPES = {"MedicationStatement", "Appointment"}
 
 
-@dataclass
-class Search:
+class Search(Struct):
     query: Query
-    pages: list[Page] = field(default_factory=list)
+    pages: list[Page] = []
     failure: str = ""
 
     @property
@@ -27,8 +26,11 @@ class Search:
     @property
     def damaged(self) -> int:
         """How many entries of its type, or of no known type, could not be read."""
-        types = self.query.type, ""
-        return len([d for page in self.pages for d in page.damaged if d.type in types])
+        count = 0
+        for page in self.pages:
+            for entry in page.damaged:
+                count += entry.type in (self.query.type, "")
+        return count
 
     @property
     def gap(self) -> str:

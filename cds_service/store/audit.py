@@ -1,6 +1,7 @@
 """The record of each assessment."""
 
 import os
+import time
 from typing import Any
 
 import msgspec
@@ -14,9 +15,12 @@ _JSON = "versions", "findings", "cards"
 
 
 def new_id() -> str:
-    """A random UUID whose last three digits are left for its cards and their suggestions."""
-    h = os.urandom(14).hex()
-    return f"{h[:8]}-{h[8:12]}-4{h[12:15]}-8{h[15:18]}-{h[18:27]}000"
+    """A UUID whose last three digits are left for its cards and their suggestions.
+
+    It begins with the time, as version 7 does, so that the store's index grows at one end.
+    """
+    h = f"{time.time_ns() // 10**6:012x}{os.urandom(8).hex()}"
+    return f"{h[:8]}-{h[8:12]}-7{h[12:15]}-8{h[15:18]}-{h[18:27]}000"
 
 
 def part_id(assessment: str, card: int, suggestion: int = 0) -> str:
