@@ -64,10 +64,10 @@ class BundleTable:
                 row["guideline"],
                 tuple({"system": system, "code": code} for system, code in [*codes, (ORDER, item)]),
             )
-        self._notes = [
-            (row.one_of("item", self._items), row.one_of("when", factors), row["note"])
-            for row in tables.checked("bundle-notes", "item", "when", "note")
-        ]
+        self._notes: dict[str, list[tuple[str, str]]] = {item: [] for item in self._items}
+        for row in tables.checked("bundle-notes", "item", "when", "note"):
+            note = row.one_of("when", factors), row["note"]
+            self._notes[row.one_of("item", self._items)].append(note)
 
     def bundle(self, bands: Collection[str], factors: Factors, moment: Moment) -> Bundle:
         items = [
@@ -89,7 +89,7 @@ class BundleTable:
         return [self._offer(self._items[item], factors, moment)]
 
     def _offer(self, item: Item, factors: Factors, moment: Moment) -> Suggestion:
-        notes = [note for of, when, note in self._notes if of == item.id and when in factors]
+        notes = [note for when, note in self._notes[item.id] if when in factors]
         text = " ".join(
             [f"{item.name}: {item.instructions}.", *dict.fromkeys(notes), f"({item.guideline})"]
         )

@@ -1,5 +1,7 @@
 """The models' results in words, as the card and the app both give them."""
 
+from operator import itemgetter
+
 from cds_service.advice.situation import Prediction, Situation
 from cds_service.advice.text import line, listed, percent, place
 from cds_service.features.diagnoses import comorbidities
@@ -22,8 +24,10 @@ def estimate(result: Result) -> str:
 def drivers(situation: Situation, result: Result | Ranking) -> list[str]:
     moment, wording = situation.moment, situation.wording
     reasons = []
-    for name, share in sorted(result.contributions.items(), key=lambda item: -item[1]):
-        if share < _NOTABLE or (value := moment.model_input(name).value) is None:
+    for name, share in sorted(result.contributions.items(), key=itemgetter(1), reverse=True):
+        if share < _NOTABLE:
+            break
+        if (value := moment.model_input(name).value) is None:
             continue
         # A fitted model may give weight to an absence, which its label would turn into a presence.
         if value is False or (name in _COUNTS and not value):

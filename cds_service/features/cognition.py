@@ -21,6 +21,8 @@ FULL_MOCA = 30
 
 
 def totals_below(moment: Moment, limits: dict[str, int]) -> list[Reading]:
+    if moment.chart.readings.concepts.isdisjoint(limits):
+        return []
     latest = (moment.latest(test, TESTS_WITHIN) for test in limits)
     return [r for r in latest if r and r.value is not None and r.value < limits[r.concept]]
 

@@ -49,12 +49,14 @@ def known(value: bool | float, facts: Collection[Fact] = (), note: str = "") -> 
 
 
 def unknown(why: str, facts: Collection[Fact] = (), at_least: int = 0) -> Input:
+    if not facts:
+        return Input(None, (), why, at_least=at_least)
     return Input(None, _sources(facts), why, at_least=at_least, as_of=_newest(facts))
 
 
 def _sources(facts: Collection[Fact]) -> tuple[str, ...]:
-    return tuple(sorted({fact.source for fact in facts})) if facts else ()
+    return tuple(sorted({fact.source for fact in facts}))
 
 
 def _newest(facts: Collection[Fact]) -> float:
-    return max([fact.recorded for fact in facts]) if facts else ALWAYS
+    return max([fact.recorded for fact in facts])

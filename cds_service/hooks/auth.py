@@ -18,7 +18,7 @@ from cds_service.hooks.request import Name
 LEEWAY_SECONDS = 30
 LONGEST_LIFE_SECONDS = 3600
 LONGEST_TOKEN = 16384
-_COMPACT = re.compile(r"([\w-]+=*)\.([\w-]+=*)\.([\w-]*=*)", re.ASCII)
+_COMPACT = re.compile(r"([A-Za-z0-9_-]+=*)\.([A-Za-z0-9_-]+=*)\.([A-Za-z0-9_-]*=*)")
 
 
 class Refused(Exception):

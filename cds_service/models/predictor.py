@@ -46,7 +46,7 @@ class Predictor:
             row.append(value)
         found = formula.estimate(np.array(row, float), tuple(unknowns), frozenset(circumstances))
         probability, low, high = formula.probabilities(np.array(found[:3])).tolist()
-        ask = tuple(name for name in found.order if not inputs[name].declined)
+        ask = tuple([name for name in found.order if not inputs[name].declined])
         shares = dict(zip(formula.names, found.shares.tolist(), strict=True))
         above = self.spec.threshold is not None and probability > self.spec.threshold
         if self.ranks_only:

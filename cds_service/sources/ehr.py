@@ -108,7 +108,15 @@ def _assemble(
 
 
 def _gap(query: Query, given: Prefetched, records: Records) -> str:
-    ours, others = given.answered.get(query.type), given.others.get(query.type, [])
+    ours = given.answered.get(query.type)
+    is_usual = ours and not given.others and ours.is_plainly_whole()
+    if not is_usual and (why := _missing(ours, given.others.get(query.type, []), given)):
+        return why
+    found = records.resources.get(query.kind)
+    return "every entry is another patient's" if found and not any(map(records.owns, found)) else ""
+
+
+def _missing(ours: Search | None, others: list[Search], given: Prefetched) -> str:
     searches = [ours] if ours else others
     if not searches:
         return "not sent by the EHR"
@@ -117,8 +125,4 @@ def _gap(query: Query, given: Prefetched, records: Records) -> str:
     for search in searches:
         if why := search.gap:
             return why
-    for search in searches + others:
-        if search.damaged:
-            return "an entry is malformed"
-    found = records.of(query.kind)
-    return "every entry is another patient's" if found and not any(map(records.owns, found)) else ""
+    return "an entry is malformed" if any(search.damaged for search in searches + others) else ""

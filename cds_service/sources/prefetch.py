@@ -31,10 +31,12 @@ def sort_prefetch(prefetch: Mapping[str, Page | None], queries: Sequence[Query])
                 found.answered[ours[key].type] = Search(ours[key])
             continue
         found.pages.append(page)
-        found.patients += page.of(Patient)
         query = ours.get(key)
         if query and _is_just_the_answer(query, page):
             found.answered[query.type] = Search(query, [page])
+            continue
+        found.patients += page.of(Patient)
+        if not (query or page.is_bundle) and Patient in page.resources:
             continue
         types = _types(page, key)
         found.other_failed |= (

@@ -32,6 +32,15 @@ class Search(Struct):
                 count += entry.type in (self.query.type, "")
         return count
 
+    def is_plainly_whole(self) -> bool:
+        """The usual case, which needs none of the checks of `gap` and `damaged`."""
+        if self.failure or len(self.pages) != 1:
+            return False
+        page = self.pages[0]
+        if page.damaged or OperationOutcome in page.resources or (page.links and self.next_url):
+            return False
+        return not page.total or page.total <= len(page.resources.get(self.query.kind, ()))
+
     @property
     def gap(self) -> str:
         """Why the list is not whole; empty if it is."""
