@@ -24,8 +24,10 @@ class Plan:
     limit_seconds: float
 
 
-FULL = Plan(rounds=7, batch_seconds=0.5, limit_seconds=150)
+FULL = Plan(rounds=11, batch_seconds=0.5, limit_seconds=300)
 QUICK = Plan(rounds=2, batch_seconds=0.2, limit_seconds=45)
+# The typed peer takes most of the time, and is far from any limit.
+_TYPED_ROUNDS = 3
 
 
 def run(servers: list[Server], cases: list[Case], signer: Signer, plan: Plan) -> Samples:
@@ -40,6 +42,7 @@ def run(servers: list[Server], cases: list[Case], signer: Signer, plan: Plan) ->
         began = time.monotonic()
         # The order changes, so that no server always follows the same one.
         order = servers[::-1] if number % 2 else servers
+        order = [s for s in order if s.name != "peer-typed" or number < _TYPED_ROUNDS]
         for case in cases:
             for server in order:
                 seconds = _batch(server, case, signer, plan.batch_seconds, number)

@@ -25,7 +25,7 @@ _COLUMNS = (
 def markdown(cases: list[Case], samples: Samples, rss: int, settings: str) -> str:
     rows = [_COLUMNS, ("---", *["---:"] * (len(_COLUMNS) - 1))]
     rows += [_row(case, samples) for case in cases]
-    rounds = min(map(len, samples.values()))
+    rounds = max(map(len, samples.values()))
     return "\n".join(
         [
             *(f"| {' | '.join(row)} |" for row in rows),
