@@ -71,8 +71,10 @@ class Records:
         """The patient's own that are not void. It is kept for as long as their list is the same."""
         given = self.of(Observation)
         if not (self._grouped and self._grouped.of is given and self._grouped.size == len(given)):
-            usable = [one for one in self.owned(given) if one.status not in VOID]
-            panels = [one for one in usable if one.component]
+            usable = self.owned(given)
+            if not VOID.isdisjoint(map(attrgetter("status"), usable)):
+                usable = [one for one in usable if one.status not in VOID]
+            panels = [*filter(attrgetter("component"), usable)]
             self._grouped = Grouped(by_code(usable, usable), panels, given, len(given))
         return self._grouped
 

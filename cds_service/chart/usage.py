@@ -32,14 +32,16 @@ class UseReader:
         self._drugs = terms.drugs
         self._terms = terms
         # A chart repeats each prescription many times, with only the dates changed.
+        self._products: dict[object, Product] = {}
         self._contexts: dict[object, frozenset[str]] = {}
 
     def product(self, record: DrugRecord, dosages: tuple[Dosage, ...]) -> Product:
-        whole, parts, routes = describe(record, self._medications)
-        for dosage in dosages:
-            if dosage.route:
-                routes += (dosage.route,)
-        return self._drugs.product(whole, parts, routes)
+        routes = tuple([dosage.route for dosage in dosages if dosage.route])
+        said = record.drug, record.medication_reference, bytes(record.contained_json), routes
+        if (found := self._products.get(said)) is None:
+            whole, parts, form = describe(record, self._medications)
+            found = self._products[said] = self._drugs.product(whole, parts, form + routes)
+        return found
 
     def name(self, record: DrugRecord) -> str:
         whole, _, _ = describe(record, self._medications)

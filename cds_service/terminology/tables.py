@@ -97,7 +97,7 @@ def read_table(
     try:
         for number, row in enumerate(rows, start=above + 2):
             row += padding
-            cells = [row[place].strip() for place in places]
+            cells = [*map(str.strip, map(row.__getitem__, places))]
             if any(cells):
                 yield number, cells
     except csv.Error as error:
