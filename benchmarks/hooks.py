@@ -37,10 +37,11 @@ def main(
             return
         with (
             servers.peer(Path(scratch), "plain", freeze_peer) as plain,
+            servers.peer(Path(scratch), "tuned", freeze_peer) as tuned,
             servers.peer(Path(scratch), "typed", freeze_peer) as typed,
         ):
             plan = measure.QUICK if quick else measure.FULL
-            samples = measure.run([ours, plain, typed], built, signer, plan)
+            samples = measure.run([ours, plain, tuned, typed], built, signer, plan)
         settings = f"{source.name}, seed {seed}, {algorithm}" + (
             ", peer frozen" if freeze_peer else ""
         )

@@ -1,6 +1,6 @@
 """The peer: a HealthChain service that only counts. Runs in the peer's own environment.
 
-python peer_app.py plain|typed PORT [freeze]
+python peer_app.py plain|tuned|typed PORT [freeze]
 """
 
 import gc
@@ -28,7 +28,9 @@ def count_typed(prefetch: dict[str, Any]) -> int:
 
 
 def main(mode: str, port: str, freeze: str = "") -> None:
-    count = {"plain": count_plain, "typed": count_typed}[mode]
+    count = count_typed if mode == "typed" else count_plain
+    # HealthChain installs neither uvloop nor httptools, but uvicorn is faster with them.
+    loop, http = ("uvloop", "httptools") if mode == "tuned" else ("asyncio", "h11")
 
     def answer(request: CDSRequest) -> CDSResponse:
         summary = f"{count(request.prefetch)} resources"
@@ -43,7 +45,7 @@ def main(mode: str, port: str, freeze: str = "") -> None:
     if freeze:
         # Not in HealthChain's docs, but it makes each full collection cheaper.
         gc.freeze()
-    app.run("127.0.0.1", int(port), access_log=False, log_level="warning")
+    app.run("127.0.0.1", int(port), access_log=False, log_level="warning", loop=loop, http=http)
 
 
 if __name__ == "__main__":

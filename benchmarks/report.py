@@ -8,17 +8,19 @@ from statistics import mean, median
 from benchmarks.cases import Case
 from benchmarks.measure import Samples
 
-_SERVERS = "ours", "peer-plain", "peer-typed"
+_SERVERS = "ours", "peer-plain", "peer-tuned", "peer-typed"
 _COLUMNS = (
     "Hook",
     "Resources",
     "Request, kB",
     "Ours, ms",
     "Peer, ms",
+    "Peer tuned, ms",
     "Peer typed, ms",
     "Ours / peer",
     "Ratio across rounds",
-    "Spread: ours, peer, typed",
+    "Ours / tuned",
+    "Spread of each",
 )
 
 
@@ -38,7 +40,7 @@ def markdown(cases: list[Case], samples: Samples, rss: int, settings: str) -> st
 
 
 def _row(case: Case, samples: Samples) -> tuple[str, ...]:
-    ours, peer, _ = series = [samples[case.hook, case.size, name] for name in _SERVERS]
+    ours, peer, tuned, _ = series = [samples[case.hook, case.size, name] for name in _SERVERS]
     ratios = [mine / theirs for mine, theirs in zip(ours, peer, strict=True)]
     return (
         case.hook,
@@ -47,6 +49,7 @@ def _row(case: Case, samples: Samples) -> tuple[str, ...]:
         *(_milliseconds(median(seconds)) for seconds in series),
         f"{median(ours) / median(peer):.2f}",
         f"{min(ratios):.2f}–{max(ratios):.2f}",
+        f"{median(ours) / median(tuned):.2f}",
         ", ".join(f"{(max(seconds) - min(seconds)) / median(seconds):.0%}" for seconds in series),
     )
 
