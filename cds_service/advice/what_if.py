@@ -1,8 +1,9 @@
 """What the leading model would say of a patient who differs in one input."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from cds_service.advice.questions import Question
 from cds_service.advice.verdict import Verdict

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -103,7 +103,7 @@ class Visit:
         daily: Daily | str | None = None
         if self.unscored and assessor.daily_model:
             why = assessment.not_applied | {"daily": self.unscored}
-            assessment = replace(assessment, not_applied=why)
+            assessment = msgspec.structs.replace(assessment, not_applied=why)
         elif assessor.daily_model:
             assessment = assessor.with_daily(assessment, course)
             daily = assessment.daily or assessment.not_applied["daily"]

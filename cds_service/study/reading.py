@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
+from msgspec import structs
 
 from cds_service.assess import Assessor
 from cds_service.batch.run import USUAL_TYPES
@@ -161,7 +162,7 @@ def _just_before(performed: Operation, site: Assessor, chart: Chart) -> Moment:
     if planned.operation and planned.operation.links & performed.links:
         return planned
     known = (record for record in performed.records[1:] if record in chart.interventions)
-    case = replace(performed, records=(performed.records[0], *known))
+    case = structs.replace(performed, records=(performed.records[0], *known))
     return site.moment(chart, at, operation=case)
 
 
