@@ -132,7 +132,9 @@ def test_a_result_that_no_longer_holds_is_not_written(clinic):
 
 def test_low_is_not_settled_on_part_of_a_chart(clinic):
     clinic.ehr.intercept = lambda r: Response(status=403) if "/Procedure" in r.path else None
-    assert clinic.visit().do("view", **FIT).text("status").startswith("Not settled: part")
+    visit = clinic.visit().do("view", **FIT)
+    assert visit.text("status").startswith("Not settled: part")
+    assert "Not settled" in visit.text("brief")
 
 
 def test_no_handout_leaves_out_what_was_typed(clinic):
