@@ -111,16 +111,6 @@ def _says_died(encounter: Encounter) -> bool:
     return not _DIED.isdisjoint(codes_of(place) | {(place.name or "").lower()})
 
 
-def in_hospital(
-    encounters: Iterable[Encounter],
-    patient: Patient | None,
-    at: float,
-    zone: tzinfo | None,
-    inpatient_classes: Collection[str],
-) -> Admission | None:
-    return admission_at(admissions_of(encounters, patient, zone, inpatient_classes), at)
-
-
 def admission_at(admissions: list[Admission], at: float) -> Admission | None:
     return next((found for found in reversed(admissions) if found.covers(at)), None)
 

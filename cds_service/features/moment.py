@@ -188,10 +188,10 @@ class Moment:
     def _leading(self, readings: list[Reading]) -> Reading:
         """The newest, unless it is an answer and a result of that day was charted unseen."""
         newest, answers = max(readings, key=_newest), self.chart.seen
-        charted = [r for r in readings if r.source not in answers and r.value is not None]
-        if not (charted and (seen := answers.get(newest.source))):
+        if (seen := answers.get(newest.source)) is None:
             return newest
-        other = max(charted, key=_newest)
+        charted = [r for r in readings if r.source not in answers and r.value is not None]
+        other = max(charted, key=_newest, default=newest)
         is_news = other.source not in seen.evidence and other.latest > newest.time - DAY
         return other if is_news and self._typed(other) is not False else newest
 

@@ -36,7 +36,6 @@ DRAIN_SECONDS = 25
 IDLE_SECONDS = 150
 _SPARE_THREADS = 64
 _WORKER_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
     # glibc would map fresh memory for each large request, which costs more than decoding it.
     "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20),

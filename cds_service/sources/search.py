@@ -26,11 +26,8 @@ class Search(Struct):
     @property
     def damaged(self) -> int:
         """How many entries of its type, or of no known type, could not be read."""
-        count = 0
-        for page in self.pages:
-            for entry in page.damaged:
-                count += entry.type in (self.query.type, "")
-        return count
+        types = self.query.type, ""
+        return len([d for page in self.pages for d in page.damaged if d.type in types])
 
     def is_plainly_whole(self) -> bool:
         """The usual case, which needs none of the checks of `gap` and `damaged`."""
