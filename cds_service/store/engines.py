@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from cds_service.store import SQLITE
 
 # How long a hook call waits for the store.
 PATIENCE_SECONDS = 1.0
-_PRAGMAS = "journal_mode=WAL", "secure_delete=ON", "cache_size=-512", "journal_size_limit=67108864"
+_PRAGMAS = "secure_delete=ON", "cache_size=-512", "journal_size_limit=67108864"
 # Without these, libpq waits for hours on a server that has vanished.
 _LIBPQ = {
     "connect_timeout": "5",
@@ -54,7 +55,7 @@ def engine_of(store: str, patience: float = 30, read_only: bool = False) -> Engi
         event.listen(engine, "do_connect", lambda *_: sqlite3.connect(uri, uri=True))
     elif path:
         event.listen(engine, "do_connect", lambda *_: _create_private(path))
-        event.listen(engine, "connect", _set_pragmas)
+        event.listen(engine, "connect", lambda connection, _: _set_up(connection, patience))
     return engine
 
 
@@ -113,6 +114,16 @@ def _create_private(path: Path) -> None:
                 Path(file).chmod(0o600)
 
 
-def _set_pragmas(connection: sqlite3.Connection, _: object) -> None:
+def _set_up(connection: sqlite3.Connection, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    # The one statement for which SQLite does not wait its turn, on a new or restored file.
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
     for pragma in _PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
