@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import groupby
 from operator import attrgetter
@@ -14,7 +14,7 @@ from cds_service.chart.records import Records, by_key
 from cds_service.chart.series import UNKNOWN, Floats, Times
 from cds_service.fhir.datatypes import Period, Reference, each
 from cds_service.fhir.dates import ALWAYS, NEVER
-from cds_service.fhir.parts import is_malformed
+from cds_service.fhir.parts import as_keys, is_malformed
 from cds_service.fhir.resources import (
     DrugRecord,
     Given,
@@ -27,7 +27,6 @@ from cds_service.terminology.terminology import Terminology
 
 _VOID = {"entered-in-error", "not-done", "on-hold", "cancelled"}
 _NO_DOSAGE = Given()
-_DESCRIBED_IN = "drug_json", "contained_json"
 
 Group = list[MedicationAdministration]
 
@@ -70,32 +69,35 @@ class Administered:
 
     def _given(self, group: Group) -> tuple[list[float], list[float], list[bytes]]:
         """When each dose that is not void was known, when it was given, and its size."""
-        is_withheld = self._terms.doses.is_withheld
+        is_withheld, dosages = self._terms.doses.is_withheld, _dosages(group)
+        methods = as_keys([dosage.method_json for dosage in dosages])
         given = [
             (record, dosage)
-            for record, dosage in zip(group, _dosages(group), strict=True)
+            for record, dosage, method in zip(group, dosages, methods, strict=True)
             if not (record.status in _VOID or record.not_given or record.was_not_given)
-            and not is_withheld(bytes(dosage.method_json))
+            and not is_withheld(method)
         ]
         dates = [record.effective_date_time or _end_of(record) for record, _ in given]
         known = times = [*map(self._times.__getitem__, dates)]
         if math.isnan(sum(times)):
             known, times = map(list, zip(*map(self._times.placed, dates), strict=True))
-        return known, times, [bytes(dosage.dose_json) for _, dosage in given]
+        return known, times, as_keys([dosage.dose_json for _, dosage in given])
 
     @cached_property
     def _by_product(self) -> dict[Product, Group]:
         found: dict[Product, Group] = defaultdict(list)
-        for product, group in self._products():
-            found[product] += group
+        for _, product, group in self._described:
+            if product.ingredients:
+                found[product] += group
         return found
 
     @cached_property
     def _alike(self) -> dict[tuple[bytes, bytes, Reference | None, bytes], Group]:
         """By all that says which drug it is."""
-        drugs, contained = (map(bytes, map(attrgetter(name), self._all)) for name in _DESCRIBED_IN)
-        routes = map(bytes, map(attrgetter("route_json"), _dosages(self._all)))
-        references = map(attrgetter("medication_reference"), self._all)
+        drugs = as_keys([record.drug_json for record in self._all])
+        contained = as_keys([record.contained_json for record in self._all])
+        routes = as_keys([dosage.route_json for dosage in _dosages(self._all)])
+        references = [record.medication_reference for record in self._all]
         keys, found = zip(drugs, routes, references, contained, strict=True), defaultdict(list)
         for key, record in zip(keys, self._all, strict=True):
             found[key].append(record)
@@ -108,32 +110,40 @@ class Administered:
         )
         if malformed:
             return "an entry is malformed"
-        unnamed = any(self._lacks_medication(group[0]) for group in self._alike.values())
+        unnamed = any(
+            not product.ingredients and self._lacks_medication(record)
+            for record, product, _ in self._described
+        )
         return "an entry's Medication is missing" if unnamed else ""
 
-    def _lacks_medication(self, record: MedicationAdministration) -> bool:
+    def _lacks_medication(self, record: DrugRecord) -> bool:
         """Some exports leave them out, and the dose must not pass for none."""
         reference = record.medication_reference
         if not reference or (reference.reference or "#").startswith("#"):
             return False
-        found = self._records.medications.get(reference.key)
-        return not (found or self._product(record, b"").ingredients)
+        return not self._records.medications.get(reference.key)
 
-    def _products(self) -> Iterator[tuple[Product, Group]]:
+    @cached_property
+    def _described(self) -> list[tuple[DrugRecord, Product, Group]]:
+        """Doses of one drug, with a record that says which."""
+        found: list[tuple[DrugRecord, Product, Group]] = []
         for (_, route, *_), group in self._alike.items():
-            if (product := self._product(group[0], route)).ingredients:
-                yield product, group
-            else:
-                yield from self._as_ordered(group, route)
+            found.append((group[0], product := self._product(group[0], route), group))
+            if not product.ingredients:
+                found += (
+                    (order, self._product(order, route), doses)
+                    for order, doses in self._by_order(group)
+                )
+        return found
 
-    def _as_ordered(self, group: Group, route: bytes) -> Iterator[tuple[Product, Group]]:
+    def _by_order(self, group: Group) -> Iterable[tuple[MedicationRequest, Group]]:
         """A dose that is known only by a formulary code is the drug that was ordered."""
         alike: dict[object, tuple[MedicationRequest, Group]] = {}
         for reference, doses in groupby(group, attrgetter("request")):
             if reference and (order := self._order(reference)):
                 key = order.drug, order.medication_reference, bytes(order.contained_json)
                 alike.setdefault(key, (order, []))[1].extend(doses)
-        return ((self._product(order, route), doses) for order, doses in alike.values())
+        return alike.values()
 
     def _order(self, reference: Reference) -> MedicationRequest | None:
         return self._by_source.get(reference.reference) or self._by_key.get(reference.key)

@@ -1,7 +1,7 @@
 """Parts of a resource that stay JSON until they are needed, as most never are."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -45,6 +45,11 @@ def part_reader(kind: type[T], name: str) -> Callable[[Json], T | None]:
             return None
 
     return read
+
+
+def as_keys(parts: Iterable[msgspec.Raw]) -> list[bytes]:
+    """Raw has no hash. Adding copies it in a third of the time that bytes() takes."""
+    return [b"" + part for part in parts]
 
 
 def is_malformed(text: Json, read: Callable[[Json], object]) -> bool:

@@ -126,6 +126,19 @@ def test_a_formulary_code_is_the_drug_that_was_ordered():
     assert of("haloperidol", order, given)["dose_latest"] == 2
 
 
+@pytest.mark.parametrize("through_its_order", [False, True])
+def test_a_dose_whose_medication_is_missing_is_not_none(through_its_order):
+    order = charts.drug("Haloperidol", id="o1")
+    given = dose(("urn:example", "X9"), -1, 2, request={"reference": "MedicationRequest/o1"})
+    naming = order if through_its_order else given
+    del naming["medicationCodeableConcept"]
+    naming["medicationReference"] = {"reference": "Medication/lost"}
+    chart = order, given, dose("lorazepam", -2, 1)
+    assert of("haloperidol", *chart) == {}
+    why = "an entry's Medication is missing"
+    assert daily_gaps(course_of(*chart)) == {"MedicationAdministration": why}
+
+
 def test_an_infusion_counts_once_it_has_ended():
     def infusion(amount, status="completed", **period):
         return dose("propofol", None, amount, status=status, effectivePeriod=period)
