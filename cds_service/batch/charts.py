@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from operator import attrgetter
 from typing import Any, Generic, NamedTuple, cast
 
 import msgspec
@@ -22,7 +21,6 @@ from cds_service.fhir.parts import NOT_JSON
 from cds_service.fhir.resources import Location, Medication, Patient, Record
 
 NO_PATIENT = "the Patient is missing from the export"
-_id_of = attrgetter("id")
 
 
 class Lines(NamedTuple):
@@ -65,7 +63,8 @@ def perform(job: Job[T], assessor: Assessor, chart: Undecoded) -> Outcome[T]:
     resources = {lines.kind: _decode(lines, outcome.malformed) for lines in chart.lists}
     # Records that have no patient may be from different servers.
     for kind, text, _ in chart.lists if chart.patient else ():
-        if len(set(map(_id_of, found := resources[kind]))) < len(found):
+        found = resources[kind]
+        if len({record.id for record in found}) < len(found):
             resources[kind] = current(found, text)
     gaps = chart.gaps | {name: MALFORMED for _, name in outcome.malformed}
     for records in _records(chart, resources):

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,12 +94,12 @@ class _Sorter:
                 if self._met:
                     self._shared.add(piece.file, place, self._met)
                     self._met.clear()
-                place += len(block.text)
+                place += block.size
         except CutOff as error:
             self.notes.cut_off[piece.file] = str(error)
 
     def _sort(self, block: Block, piece: Piece) -> None:
-        names, count = block.names, len(block)
+        names, count = block.names, len(block.lines)
         self.notes.lines[piece.file] += count
         self.notes.types.update((piece.file, name) for name in names - {ODD, "Bundle"})
         if len(names) > 1:
@@ -112,8 +113,8 @@ class _Sorter:
         slots[(numbers == _DECODE) | piece.is_partial] = _DECODE
         slots[(numbers == _UNWANTED) | (columns == _UNWANTED)] = _UNWANTED
         slots[columns == _DECODE] = _DECODE
-        kept = np.flatnonzero(slots != _UNWANTED)
-        slots, lines = slots[kept], block.lines(kept)
+        kept = slots != _UNWANTED
+        slots, lines = slots[kept], list(compress(block.lines, kept.tobytes()))
         if _DECODE not in slots:
             self.spill.add(piece.file, slots, lines)
             return

@@ -3,30 +3,46 @@
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import lz4.block
 import numpy as np
 
 from cds_service.batch.scratch import new_file
 
 BUFFER = 2**25
-# A line's slot says whose it is and of which type.
-_LABEL = np.dtype([("slot", "i8"), ("file", "i4"), ("size", "i4")])
+# A line's slot says whose it is and of which type. The first of a chunk has the chunk's size.
+_LABEL = np.dtype([("slot", "i8"), ("file", "i4"), ("size", "i4"), ("packed", "i4")])
 # What Python adds to each line in the buffer.
 _OVERHEAD = 64
-_JOINED = 512
+# Packing costs less than writing what it saves. A chunk is unpacked whole, so it is small.
+_CHUNK = 2**15
 _RANGES_AT_ONCE = 256
 
 
 class Run(NamedTuple):
-    """A file of labels, sorted by slot, and then of their lines."""
+    """A file of labels, sorted by slot, and then of their lines in packed chunks."""
 
     path: str
     lines: int
 
     def labels(self) -> np.ndarray:
         return np.fromfile(self.path, _LABEL, self.lines)
+
+    def read(self, first: int, last: int, head: int, place: int) -> tuple[np.ndarray, memoryview]:
+        """Labels and lines from `first` to `last`. Their first chunk has that `head` line."""
+        with io.FileIO(self.path) as file:
+            file.seek(head * _LABEL.itemsize)
+            labels = np.frombuffer(file.read((last - head) * _LABEL.itemsize), _LABEL)
+            file.seek(self.lines * _LABEL.itemsize + place)
+            sizes = labels["packed"][labels["packed"] > 0].tolist()
+            if len(packed := file.read(sum(sizes))) < sum(sizes):
+                raise OSError(0, "one of them was cut short")
+        text = b"".join(map(lz4.block.decompress, map(io.BytesIO(packed).read, sizes)))
+        start, end = _offsets(labels["size"])[[first - head, -1]].tolist()
+        return labels[first - head :], memoryview(text)[start:end]
 
 
 class Spill:
@@ -38,8 +54,9 @@ class Spill:
         self._size = 0
 
     def add(self, file: int, slots: np.ndarray | list[int], lines: list[bytes]) -> None:
-        labels = np.empty(len(lines), _LABEL)
-        labels["slot"], labels["file"], labels["size"] = slots, file, list(map(len, lines))
+        labels = np.zeros(len(lines), _LABEL)
+        labels["slot"], labels["file"] = slots, file
+        labels["size"] = np.fromiter(map(len, lines), int, len(lines))
         self._lines += lines
         self._labels.append(labels)
         self._size += int(labels["size"].sum()) + _OVERHEAD * (len(lines) + 4)
@@ -50,11 +67,13 @@ class Spill:
         if self._lines:
             labels = np.frombuffer(b"".join(map(bytes, self._labels)), _LABEL)
             order = np.argsort(labels["slot"], kind="stable")
+            labels, lines = labels[order], list(map(self._lines.__getitem__, order.tolist()))
+            firsts = np.flatnonzero(np.diff(_offsets(labels["size"])[:-1] // _CHUNK, prepend=-1))
+            spans = pairwise([*firsts.tolist(), len(lines)])
+            chunks = [lz4.block.compress(b"".join(lines[first:end])) for first, end in spans]
+            labels["packed"][firsts] = list(map(len, chunks))
             with new_file(self._folder, ".run") as (path, out):
-                out.write(labels[order].tobytes())
-                lines = list(map(self._lines.__getitem__, order.tolist()))
-                for at in range(0, len(lines), _JOINED):
-                    out.write(b"".join(lines[at : at + _JOINED]))
+                out.writelines([labels.tobytes(), *chunks])
             self.runs.append(Run(str(path), len(order)))
         self._lines, self._labels, self._size = [], [], 0
 
@@ -64,22 +83,17 @@ class Range:
     """Where the lines of some adjoining slots are."""
 
     runs: Sequence[Run]
-    # For each run: the first line, the line after the last, and the same two in bytes.
+    # For each run: the arguments of Run.read.
     bounds: np.ndarray
 
     def read(self) -> "Sorted":
-        labels, filled = io.BytesIO(), 0
-        text = np.empty(int(np.diff(self.bounds[:, 2:]).sum()), np.uint8).data
-        for run, (first, last, start, end) in zip(self.runs, self.bounds.tolist(), strict=True):
+        labels, text = io.BytesIO(), io.BytesIO()
+        for run, (first, last, *chunk) in zip(self.runs, self.bounds.tolist(), strict=True):
             if first < last:
-                with io.FileIO(run.path) as file:
-                    file.seek(first * _LABEL.itemsize)
-                    labels.write(file.read((last - first) * _LABEL.itemsize))
-                    file.seek(run.lines * _LABEL.itemsize + start)
-                    filled += file.readinto(text[filled : filled + end - start]) or 0
-        if filled != len(text):
-            raise OSError(0, "one of them was cut short")
-        return Sorted(np.frombuffer(labels.getvalue(), _LABEL), text)
+                found, lines = run.read(first, last, *chunk)
+                labels.write(found.tobytes())
+                text.write(lines)
+        return Sorted(np.frombuffer(labels.getvalue(), _LABEL), text.getbuffer())
 
 
 class Sorted:
@@ -91,7 +105,7 @@ class Sorted:
         self._files, self._lines_of = labels["file"][order], _spans(slots[order])
         # Lines that follow one another and share a slot are copied as one stretch.
         firsts = np.flatnonzero(np.diff(slots, prepend=-1))
-        offsets = np.concatenate(([0], np.cumsum(labels["size"])))[np.append(firsts, len(slots))]
+        offsets = _offsets(labels["size"])[np.append(firsts, len(slots))]
         order = np.argsort(slots[firsts], kind="stable")
         self._starts, self._ends = offsets[:-1][order].tolist(), offsets[1:][order].tolist()
         self._stretches_of = _spans(slots[firsts][order])
@@ -109,6 +123,11 @@ class Sorted:
         return self._files[self._lines_of[slot]]
 
 
+def _offsets(sizes: np.ndarray) -> np.ndarray:
+    """Where each begins, and where the last ends."""
+    return np.concatenate(([0], np.cumsum(sizes)))
+
+
 def _spans(ordered: np.ndarray) -> dict[int, slice]:
     starts = np.flatnonzero(np.diff(ordered, prepend=-1))
     spans = map(slice, starts.tolist(), [*starts[1:].tolist(), len(ordered)])
@@ -122,6 +141,8 @@ def ranges(runs: Sequence[Run], cuts: np.ndarray) -> Iterator[Range]:
         bounds = np.empty((len(some) - 1, len(runs), 4), np.int64)
         for column, labels in enumerate(map(Run.labels, runs)):
             lines = np.searchsorted(labels["slot"], some)
-            offsets = np.concatenate(([0], np.cumsum(labels["size"])))[lines]
-            bounds[:, column] = np.column_stack([lines[:-1], lines[1:], offsets[:-1], offsets[1:]])
+            heads = np.flatnonzero(labels["packed"])
+            heads = heads[np.searchsorted(heads, lines[:-1], "right") - 1]
+            places = _offsets(labels["packed"])[heads]
+            bounds[:, column] = np.column_stack([lines[:-1], lines[1:], heads, places])
         yield from (Range(runs, row) for row in bounds)

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +13,10 @@ from cds_service.chart.readings import taken_at
 from cds_service.chart.records import Records, by_code
 from cds_service.chart.series import Floats, Point, Times, columns_of
 from cds_service.fhir.dates import ALWAYS
+from cds_service.fhir.parts import as_keys
 from cds_service.fhir.resources import Observation
 from cds_service.terminology.observations import MALFORMED, Meaning, Observations
 from cds_service.terminology.values import Part
-
-_quantity_of = attrgetter("quantity_json")
-_taken_of, _issued_of = attrgetter("effective_date_time"), attrgetter("issued")
 
 
 class _Alike(NamedTuple):
@@ -64,9 +61,8 @@ class Measured:
         values: list[float] = []
         for meaning, alike, parts in groups:
             observations += alike
-            values += map(
-                self._table.quantities(meaning).__getitem__, map(bytes, map(_quantity_of, parts))
-            )
+            quantities = as_keys([part.quantity_json for part in parts])
+            values += map(self._table.quantities(meaning).__getitem__, quantities)
         sizes = [len(group.parts) for group in groups]
         concepts = np.repeat([numbers[group.meaning.measure.concept] for group in groups], sizes)
         points = np.array([concepts, *self._exact_times(observations), values])
@@ -80,8 +76,8 @@ class Measured:
         return np.concatenate([points[:, usual], columns_of(found)], axis=1)
 
     def _exact_times(self, observations: list[Observation]) -> tuple[Floats, Floats]:
-        times = self._times.exact(map(_taken_of, observations))
-        if not any(map(_issued_of, observations)):
+        times = self._times.exact([one.effective_date_time for one in observations])
+        if not any(one.issued for one in observations):
             return times, times
         issued = self._times.exact([one.issued or one.effective_date_time for one in observations])
         return np.maximum(issued, times), times

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import date, tzinfo
 from functools import cached_property, partial
 from itertools import chain
-from operator import attrgetter
 from typing import TypeVar
 
 from cds_service.chart import diagnoses, interventions, readings
@@ -17,7 +16,7 @@ from cds_service.chart.stays import inpatient, stay_of
 from cds_service.chart.usage import UseReader
 from cds_service.fhir.datatypes import Period
 from cds_service.fhir.dates import ALWAYS, NEVER, BadDate, Calendar, middle_day
-from cds_service.fhir.parts import is_malformed
+from cds_service.fhir.parts import as_keys, is_malformed
 from cds_service.fhir.resources import (
     Appointment,
     Condition,
@@ -174,7 +173,7 @@ class _Reader:
             observations += chain.from_iterable(
                 map(by_code.__getitem__, filter(meaning_of, by_code))
             )
-        meanings = map(meaning_of, map(bytes, map(attrgetter("code_json"), observations)))
+        meanings = map(meaning_of, as_keys([one.code_json for one in observations]))
         for observation, meaning in zip(observations, meanings, strict=True):
             if meaning:
                 add(observation, observation, meaning)

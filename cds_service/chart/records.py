@@ -3,10 +3,10 @@
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from cds_service.fhir.decode import Page, R
+from cds_service.fhir.parts import as_keys
 from cds_service.fhir.resources import Component, Location, Medication, Observation, Patient, Record
 
 T = TypeVar("T")
@@ -71,10 +71,8 @@ class Records:
         """The patient's own that are not void. It is kept for as long as their list is the same."""
         given = self.of(Observation)
         if not (self._grouped and self._grouped.of is given and self._grouped.size == len(given)):
-            usable = self.owned(given)
-            if not VOID.isdisjoint(map(attrgetter("status"), usable)):
-                usable = [one for one in usable if one.status not in VOID]
-            panels = [*filter(attrgetter("component"), usable)]
+            usable = [one for one in self.owned(given) if one.status not in VOID]
+            panels = [one for one in usable if one.component]
             self._grouped = Grouped(by_code(usable, usable), panels, given, len(given))
         return self._grouped
 
@@ -82,7 +80,7 @@ class Records:
 def by_code(parts: Iterable[Observation | Component], items: Iterable[T]) -> dict[bytes, list[T]]:
     """Each item under the code of its part."""
     groups = defaultdict(list)
-    for code, item in zip(map(bytes, map(attrgetter("code_json"), parts)), items, strict=True):
+    for code, item in zip(as_keys([part.code_json for part in parts]), items, strict=True):
         groups[code].append(item)
     return groups
 

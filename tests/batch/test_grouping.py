@@ -34,6 +34,7 @@ def test_no_line_is_lost_doubled_or_moved_whatever_the_sizes(tmp_path, monkeypat
     monkeypatch.setattr(grouping, "_SORTED_AT_ONCE", dice.choice([401, 9000]))
     monkeypatch.setattr(spill, "BUFFER", dice.choice([3000, 50_000]))
     monkeypatch.setattr(spill, "_RANGES_AT_ONCE", 2)
+    monkeypatch.setattr(spill, "_CHUNK", [1, 2000, 2**15][seed % 3])
     expected = {f"p{n}": [] for n in range(90)}
     (tmp_path / "0.ndjson").write_bytes(ndjson(*(charts.patient(id=key) for key in expected)))
     for name in ("1.ndjson", "2.ndjson.gz", "3.json"):

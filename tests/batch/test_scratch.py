@@ -1,6 +1,7 @@
 """Temporary files hold charts. The conftest checks after each test that none is left."""
 
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -9,7 +10,8 @@ import psutil
 import pytest
 
 from tests.servers.processes import wait_until
-from tests.support.batches import read, ward, write_export
+from tests.support import charts
+from tests.support.batches import of, read, ward, write_export
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals and modes")
 
@@ -74,7 +76,9 @@ def test_a_full_disk_is_named_and_nobody_is_assessed(tmp_path, scratch, limit, w
     def limited():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
-    export = write_export(tmp_path, ward(200))
+    # Of a text that packing cannot shrink.
+    bulky = charts.condition(random.Random(0).randbytes(2**18).hex(), **of("p0"))
+    export = write_export(tmp_path, [*ward(200), bulky])
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     with assess(export, "--workers", workers, preexec_fn=limited, env=env) as process:
         output, errors = process.communicate(timeout=60)
