@@ -72,7 +72,7 @@ class Damage:
         damaged = notes.damaged.copy()
         for file in self._files:
             damaged.update({(file.number, entry): n for entry, n in file.damaged.items()})
-            if file.path is None and not file.broken:
+            if file.is_foreign:
                 causes[file.number]["a file that is not FHIR"] += 1
             if file.next_page:
                 causes[file.number]["the search's next page, which is not among the files"] += 1
@@ -88,6 +88,8 @@ class Damage:
             if file.number not in notes.cut_off:
                 self._check_whole(file, notes.lines[file.number], roster)
         self._check_broken(roster)
+        for part in lacks.by_manifests(self._files, notes.lines, self._names):
+            self.lost(part, roster)
         for number in sorted(causes, key=lambda n: (self._files[n].path is None, n)):
             name = self._files[number].name
             self._account.skipped.update({f"{name}: {why}": n for why, n in causes[number].items()})

@@ -1,7 +1,7 @@
 """Signs that a whole file's records are not there: it is empty, not FHIR, or holds an error."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,12 +13,16 @@ from cds_service.sources.names import NAMES, misspelt, type_called, types_named
 
 # Some exporters write an empty file for a type that has no resources. Inpatients have these.
 _NEVER_NONE = {"Patient", "Encounter", "Observation", "Condition", "MedicationRequest"}
+_ERRORS = "OperationOutcome"
+_ALWAYS_READ = "Patient", "Medication", "Location", _ERRORS
 _PATIENT = re.compile(rb'"resourceType"\s*:\s*"Patient"')
 _REFERENCE = re.compile(rb'"((?:[^"\s]{0,200}Patient/|urn:uuid:)[\w.\-/]+)"')
 
 
 def lacking(file: File, held: Collection[str]) -> Iterator[Lost]:
     """`held` has the types of which some file holds records."""
+    if file.manifest:
+        return
     if file.path is None:
         names = types_named(file.name) if is_named_lines(file.name) else [type_called(file.name)]
         for name in filter(None, names):
@@ -28,19 +32,55 @@ def lacking(file: File, held: Collection[str]) -> Iterator[Lost]:
         for name in names:
             if name in _NEVER_NONE or name in held:
                 yield Lost(file.name, name, "the file is empty")
+    elif file.types == {"Binary"}:
+        # HAPI wraps a file so, if it is asked for as FHIR JSON.
+        for name in types_named(file.name):
+            yield Lost(file.name, name, "a Binary, in place of the NDJSON that it holds")
     for name in sorted(set(map(misspelt, file.types)) - {""}):
         yield Lost(file.name, name, f"{name} is misspelt in a resourceType")
 
 
+def by_manifests(
+    files: Sequence[File], lines: Mapping[int, int], wanted: Collection[str]
+) -> Iterator[Lost]:
+    """Saved files are renamed, so they are held against their manifests by type."""
+    # A manifest may have been saved twice.
+    saved = {repr(file.manifest): (file.name, file.manifest) for file in files if file.manifest}
+    counts: dict[str, list[int | None]] = {}
+    lister: dict[str, str] = {}
+    for name, manifest in saved.values():
+        if manifest.is_incremental:
+            yield Lost(name, "", "the export is only of changes; export without _since")
+        if manifest.has_more:
+            yield Lost(name, "", "only its first part was saved")
+        listed = [(item.type, item.count) for item in manifest.files]
+        for kind, count in listed + [(_ERRORS, item.count) for item in manifest.reports]:
+            if count != 0 and kind in (*wanted, *_ALWAYS_READ):
+                counts.setdefault(kind, []).append(count)
+                lister[kind] = name
+    for kind, stated in counts.items():
+        found = [
+            file for file in files if kind in file.types or (kind == _ERRORS and file.is_empty)
+        ]
+        if None in stated:
+            unit, short = "files", len(stated) - len(found)
+        else:
+            held = sum(lines.get(file.number, 0) for file in found)
+            unit, short = "resources", sum(filter(None, stated)) - held
+        if short > 0:
+            why = f"it lists more {kind} {unit} than are there"
+            yield Lost(lister[kind], "" if kind == _ERRORS else kind, why, short)
+
+
 def errors_in(file: File) -> list[Lost]:
     """An error that was saved in place of one type's records concerns that type."""
-    if not file.path or "OperationOutcome" not in file.types:
+    if not file.path or _ERRORS not in file.types:
         return []
     if file.stated_type in NAMES:
         return [Lost(file.name, file.stated_type, "holds an error")]
     errors = reported_in(file.path, file.name, among_records=True)
     name = type_called(file.name)
-    if errors and name and file.types <= {name, "OperationOutcome"}:
+    if errors and name and file.types <= {name, _ERRORS}:
         return [Lost(file.name, name, "holds an error")]
     return errors
 

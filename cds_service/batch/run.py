@@ -70,10 +70,12 @@ class Batch(Generic[T]):
             for file in grouping.files:
                 if file.broken and not grouping.people:
                     raise BadInput(f"{file.name}: {file.broken}")
-                if file.path is None and not file.broken and Path(file.name) in paths:
+                if file.is_foreign and Path(file.name) in paths:
                     raise BadInput(f"{file.name}: not FHIR: it has no resourceType")
             if not grouping.people:
-                raise BadInput(f"{', '.join(map(str, paths[:3]))}: no readable Patient resource")
+                why = "".join(f"; {part.name}: {part.why}" for part in lost[:1])
+                named = ", ".join(map(str, paths[:3]))
+                raise BadInput(f"{named}: no readable Patient resource{why}")
             yield results
 
     @contextmanager

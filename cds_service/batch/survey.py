@@ -15,6 +15,7 @@ from cds_service.batch.versions import document_line, kept_line
 from cds_service.fhir.decode import Damaged, Page
 from cds_service.fhir.resources import Composition, Location, Medication, OperationOutcome, Patient
 from cds_service.sources.files import BrokenDocument, CutOff, Document, Lines, blocks, open_file
+from cds_service.sources.manifests import Manifest, manifest_in
 
 _MAY_BE_PATIENT = {"Patient", "Bundle", ODD}
 _ALWAYS_READ = {Composition, Location, Medication, OperationOutcome}
@@ -32,6 +33,8 @@ class File:
     # What an export's manifest says of it.
     stated_type: str = ""
     stated_entries: int | None = None
+    # If it is itself a manifest.
+    manifest: Manifest | None = None
     is_bundle: bool = False
     is_empty: bool = False
     # Why it cannot be read at all.
@@ -39,6 +42,11 @@ class File:
     address: str | None = None
     next_page: str | None = None
     damaged: Counter[Damaged] = field(default_factory=Counter)
+
+    @property
+    def is_foreign(self) -> bool:
+        """Sound JSON that is neither FHIR nor a manifest."""
+        return self.path is None and not (self.broken or self.manifest)
 
 
 @dataclass(frozen=True)
@@ -72,8 +80,9 @@ class Survey:
         # Whatever an export's file begins with, it was meant to be NDJSON.
         if file.stated_type:
             return Lines(b"")
+        file.manifest = manifest_in(file.path) if file.path else None
         try:
-            return open_file(file.path) if file.path else None
+            return open_file(file.path) if file.path and not file.manifest else None
         except BrokenDocument as error:
             if not self.skips_broken:
                 raise

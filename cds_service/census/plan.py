@@ -3,10 +3,11 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from cds_service.assess import CLOCK_SKEW, Assessor
-from cds_service.census.freshness import STALE, written_at
+from cds_service.census.freshness import STALE, Age, age_of
 from cds_service.config import Census, Client, Config
 from cds_service.errors import BadInput
 from cds_service.fhir.dates import last_morning
@@ -15,7 +16,7 @@ from cds_service.store.database import Database
 from cds_service.store.runs import newest_list
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plan:
     client: Client | None
     at: float
@@ -33,6 +34,15 @@ class Plan:
     @property
     def owner(self) -> Owner:
         return owner_of(self.client) if self.client else Owner("", "")
+
+    @cached_property
+    def age(self) -> Age:
+        """Read when first needed, so that a run can record that its files are gone."""
+        return age_of(self.paths)
+
+    @property
+    def is_stale(self) -> bool:
+        return self.age.written < self.at - STALE
 
     @property
     def source(self) -> str:
@@ -66,6 +76,7 @@ def plan_of(
     morning = last_morning(soon, assessor.calendar)
     at = morning if at is None else at
     own = tuple(map(Path, client.census.paths if client and client.census else ()))
+    plan = Plan(client, at, tuple(path.absolute() for path in paths or own), "", keep)
     if client is None:
         why = "it is of no one client" if assessor.config.clients else "no client is configured"
     elif client.census_server is None:
@@ -77,23 +88,22 @@ def plan_of(
     elif at < morning:
         why = "its instant is before this morning's (--keep keeps it)"
     else:
-        why = _why_foreign(assessor.config, client, paths, own, at) if paths else ""
+        why = _why_foreign(assessor.config, plan, own) if paths else ""
     if keep and why:
         raise BadInput(f"--keep: this census cannot be kept, as {why}")
-    return Plan(client, at, tuple(path.absolute() for path in paths or own), why, keep)
+    plan.why_not_kept = why
+    return plan
 
 
-def _why_foreign(
-    config: Config, client: Client, paths: Sequence[Path], own: Sequence[Path], at: float
-) -> str:
+def _why_foreign(config: Config, plan: Plan, own: Sequence[Path]) -> str:
     """Trial files must not displace the list."""
-    if own or (client.census and client.census.remote):
-        is_own = _named(own) == _named(paths)
+    if own or plan.settings.remote:
+        is_own = _named(own) == plan.source
         return "" if is_own else "the configuration names another source (--keep keeps it)"
-    if written_at([path.absolute() for path in paths]) < at - STALE:
+    if plan.is_stale:
         return "its files are not today's"
-    last = newest_list(Database(config.store), owner_of(client))
-    is_same = last is None or last.summary.source == _named(paths)
+    last = newest_list(Database(config.store), plan.owner)
+    is_same = last is None or last.summary.source == plan.source
     return "" if is_same else "the last list came from other files (--keep keeps it)"
 
 

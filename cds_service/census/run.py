@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,7 +13,6 @@ from msgspec.structs import replace
 from cds_service.assess import CLOCK_SKEW, Assessor
 from cds_service.batch.results import Account, Done
 from cds_service.batch.run import USUAL_TYPES, Batch
-from cds_service.census.freshness import STALE, written_at
 from cds_service.census.guard import checked
 from cds_service.census.patient import InHospital, Line, Visit
 from cds_service.census.plan import Plan
@@ -53,9 +51,9 @@ class Taker:
                 show(line)
 
             plan, calendar = self.plan, self.assessor.calendar
-            if self._exported and self._exported < plan.at - STALE:
-                when = calendar.show(self._exported)
-                raise BadInput(f"{plan.source}: written on {when}, so this is not today's export")
+            if self._exported is not None and plan.is_stale:
+                what, when = plan.age.by or plan.source, calendar.show(plan.age.written)
+                raise BadInput(f"{what}: written on {when}, so this is not today's export")
             summary, last = replace(self._count(keep), versions=versions), writer.last_list()
             summary = checked(summary, plan.at, last, calendar, plan.forced)
             self.later = last.at if last and last.at > plan.at else None
@@ -123,10 +121,10 @@ class Taker:
         migrate(engine)
         return answers_until(engine, *self.plan.owner, self.plan.at)
 
-    @cached_property
+    @property
     def _exported(self) -> float | None:
         """An instant in the future is in data whose dates were moved, so no file's age counts."""
-        written = written_at(self.plan.paths)
+        written = self.plan.age.written
         return written if written < self.plan.at <= time.time() + CLOCK_SKEW else None
 
     def _unscored(self) -> str:

@@ -90,7 +90,7 @@ def _take(
 def _warnings(assessor: Assessor, plan: Plan, summary: Summary) -> Iterator[str]:
     if summary.partial:
         yield "not all admissions could be found or read, so patients may be missing"
-    if summary.exported and is_aged(summary.exported, plan.at):
+    if summary.exported is not None and is_aged(summary.exported, plan.at):
         when = assessor.calendar.show(summary.exported)
         yield f"the files are of {when}, so the hours since are missing"
     if summary.unscored:

@@ -5,41 +5,23 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import UTC
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from urllib3 import BaseHTTPResponse
 
 from cds_service.errors import BadInput
-from cds_service.fhir.dates import ALWAYS, HOUR, Calendar, iso
+from cds_service.fhir.dates import ALWAYS, HOUR, iso
 from cds_service.fhir.parts import NOT_JSON
-from cds_service.fhir.resources import Link
 from cds_service.sources.downloads import Channel, download
 from cds_service.sources.losses import Lost, reported_in
+from cds_service.sources.manifests import Manifest, manifest_of
 from cds_service.sources.patience import Patience
 from cds_service.sources.transfer import Allowance, Request, Unreadable, body_of, retry_after
 
 # How much older than the instant an export's data may be.
 _STALE = HOUR
 _CLEAN_UP_MINUTES = 0.25
-
-
-class _Item(msgspec.Struct):
-    url: str
-    type: str = ""
-    count: int | None = None
-
-
-class _Manifest(msgspec.Struct, rename="camel"):
-    transaction_time: str
-    requires_access_token: bool = True
-    output: list[_Item] | None = None
-    error: list[_Item] | None = None
-    # Version 3's name for `error`.
-    outcome: list[_Item] | None = None
-    link: list[Link] | None = None
 
 
 class Part(NamedTuple):
@@ -76,7 +58,7 @@ def export(
         _download_all(channel, manifest, folder, found, progress)
     finally:
         found.lost += _delete(channel, status_url)
-    if any(link.relation == "next" for link in manifest.link or ()):
+    if manifest.has_more:
         found.lost.append(Lost("the export's manifest", "", "only its first part was sent"))
     for name in filter(channel.access.withholds, types):
         found.lost.append(Lost("the export", name, f"the token does not cover every {name}"))
@@ -108,30 +90,30 @@ def _kick_off(channel: Channel, types: Sequence[str]) -> str:
     return channel.allowed(url, link)
 
 
-def _wait_for(channel: Channel, url: str) -> _Manifest:
+def _wait_for(channel: Channel, url: str) -> Manifest:
     request = Request(headers={"Accept": "application/json"})
     pauses = 0
     while True:
         status = channel.patience.retried(lambda: channel.ask(url, request, [200, 202], _status))
-        if isinstance(status, _Manifest):
+        if isinstance(status, Manifest):
             return status
         channel.patience.pause(status, pauses)
         pauses += 1
 
 
-def _status(reply: BaseHTTPResponse) -> _Manifest | float:
+def _status(reply: BaseHTTPResponse) -> Manifest | float:
     """Or else, the seconds to wait."""
     if reply.status == 202:
         return retry_after(reply)
     try:
-        return msgspec.json.decode(body_of(reply, Allowance()), type=_Manifest, strict=False)
+        return manifest_of(body_of(reply, Allowance()))
     except NOT_JSON:
         raise Unreadable("the server's reply is not a manifest") from None
 
 
-def _check_age(manifest: _Manifest, at: float) -> None:
+def _check_age(manifest: Manifest, at: float) -> None:
     """A server may hand out an earlier export again, and yesterday must not pass for today."""
-    made = Calendar(UTC).start(manifest.transaction_time)
+    made = manifest.made
     if made == ALWAYS:
         raise Unreadable("its transactionTime is not an instant, so its age is unknown")
     if made < min(at, time.time()) - _STALE:
@@ -140,15 +122,13 @@ def _check_age(manifest: _Manifest, at: float) -> None:
 
 def _download_all(
     channel: Channel,
-    manifest: _Manifest,
+    manifest: Manifest,
     folder: Path,
     found: Export,
     progress: Callable[[str, int, int], None],
 ) -> None:
-    reports = [*(manifest.error or ()), *(manifest.outcome or ())]
-    # A file that is listed twice would count each dose twice.
-    items = [*{item.url: item for item in manifest.output or ()}.values(), *reports]
-    first_report = len(items) - len(reports)
+    items = [*manifest.files, *manifest.reports]
+    first_report = len(items) - len(manifest.reports)
 
     def fetch(number: int) -> Path | Unreadable:
         path = folder / f"{number}.ndjson"
