@@ -108,6 +108,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     # The risk above which the daily model flags a patient. By default, the one in its file.
     daily_threshold: Annotated[float, Meta(gt=0, lt=1)] | None = None
     inpatient_classes: tuple[str, ...] = ("IMP", "ACUTE", "NONAC", "OBSENC")
+    # Local classes that are no stay, and so give the census no doubt.
+    outpatient_classes: tuple[str, ...] = ()
     mappings: tuple[str, ...] = ()
     tables_dir: str | None = None
     rxnorm: str | None = None
@@ -185,6 +187,8 @@ def _check(config: Config) -> None:
     for url in [*filter(None, [config.public_url]), *config.cors_origins]:
         if not is_web_address(url):
             raise ValueError(f"{url!r} is not an http or https address")
+    for name in {*config.inpatient_classes} & {*config.outpatient_classes}:
+        raise ValueError(f"{name!r} is in both inpatient_classes and outpatient_classes")
     for name in config.windows.keys() - FEATURES.keys():
         raise ValueError(f"windows: unknown input {name!r}{suggestion(name, FEATURES)}")
     for system in config.code_systems.values():
