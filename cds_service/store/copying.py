@@ -19,13 +19,20 @@ _NOT_COPIED = "drafts", "sessions"
 def back_up(store: str, file: Path) -> dict[str, int]:
     """The file appears only when it is whole. Returns the rows copied, by table."""
     source = existing(store)
-    if file.exists():
-        raise BadInput(f"{file}: exists already; give a new name")
     try:
+        if file.exists():
+            raise FileExistsError
         with TemporaryDirectory(dir=file.parent, prefix=f".{file.name}.") as folder:
             partial = Path(folder, file.name)
             counts = _copy(source, engine_of(f"{SQLITE}{partial}"), and_upgrade=False)
+            # SQLite moves its log into the file on closing, and says nothing if it cannot.
+            if Path(f"{partial}-wal").exists():
+                raise BadInput(f"{file}: could not be finished; it needs room for twice its size")
+            # Another backup may have taken the name meanwhile.
+            file.touch(0o600, exist_ok=False)
             partial.replace(file)
+    except FileExistsError:
+        raise BadInput(f"{file}: exists already; give a new name") from None
     except OSError as error:
         raise BadInput(f"{file}: {error.strerror}") from None
     return counts
@@ -59,6 +66,9 @@ def _clear(connection: Connection) -> None:
     if not revision_of(connection):
         return
     tables = _tables(connection)
+    if connection.dialect.name == "postgresql":
+        # A running service does not wait for our turn to end, as it does on SQLite.
+        connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in tables)}")
     if any(connection.execute(select(t).limit(1)).first() for t in tables if "expires" not in t.c):
         raise BadInput(
             f"{name_of(connection.engine)}: holds records already, and a restore never replaces "

@@ -31,8 +31,10 @@ class Database:
     So statements are module constants, and all their values are bound parameters.
     """
 
-    def __init__(self, store: str) -> None:
-        self.engine = engine_of(store, PATIENCE_SECONDS)
+    def __init__(self, store: str, patience: float | None = None) -> None:
+        """By default, `patience` is a hook call's."""
+        self._patience = patience or PATIENCE_SECONDS
+        self.engine = engine_of(store, self._patience)
         self._is_sqlite = self.engine.name == "sqlite"
         self._errors = self.engine.dialect.loaded_dbapi.Error, DBAPIError, OSError
         self._sql = cache(lambda statement: str(statement.compile(self.engine)))
@@ -94,7 +96,7 @@ class Database:
         try:
             return self._attempt(work) if self._is_sqlite else self._attempt_on_thread(work)
         except Unavailable:
-            if (now := time.monotonic()) - began >= PATIENCE_SECONDS:
+            if (now := time.monotonic()) - began >= self._patience:
                 self._resting_until = now + REST_SECONDS
             raise
 
@@ -108,7 +110,7 @@ class Database:
 
         future = self._threads.submit(attempt)
         try:
-            return future.result(PATIENCE_SECONDS)
+            return future.result(self._patience)
         except TimeoutError:
             future.cancel()
             raise Unavailable("it did not answer in time") from None

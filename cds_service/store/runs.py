@@ -7,7 +7,17 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Engine, bindparam, delete, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Engine,
+    Update,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from cds_service.errors import BadInput
 from cds_service.fhir.dates import DAY, MINUTE, Calendar, last_morning
@@ -142,16 +152,20 @@ class Writer:
 
     def publish(self, summary: Summary) -> None:
         self._flush()
-        with transaction(self._engine, writing=False) as connection:
-            held = connection.scalar(select(func.count()).where(entries.c.run == self.id))
-        if held != summary.patients:
-            raise BadInput("the store lost entries of this run while it lasted; run it again")
-        self.end(WHOLE, summary)
-
-    def end(self, state: str, summary: Summary) -> None:
-        values = {"state": state, "summary": msgspec.json.encode(summary).decode()}
         with transaction(self._engine, writing=True) as connection:
-            connection.execute(update(runs).where(runs.c.id == self.id).values(values))
+            held = connection.scalar(select(func.count()).where(entries.c.run == self.id))
+            ended = connection.execute(self._end(WHOLE, summary)).rowcount
+            if held != summary.patients or not ended:
+                raise BadInput("the store lost entries of this run while it lasted; run it again")
+
+    def fail(self, cause: str) -> None:
+        with transaction(self._engine, writing=True) as connection:
+            connection.execute(self._end(FAILED, Summary(error=cause)))
+
+    def _end(self, state: str, summary: Summary) -> Update:
+        """A run ends once: a signal that comes after its list is out takes nothing back."""
+        values = {"state": state, "summary": msgspec.json.encode(summary).decode()}
+        return update(runs).where(runs.c.id == self.id, runs.c.state == RUNNING).values(values)
 
 
 @contextmanager
@@ -170,7 +184,7 @@ def writing(engine: Engine, owner: Owner, at: float, model: str) -> Iterator[Wri
         with suppress(Unavailable):
             _discard(engine, (runs.c.id == writer.id) & (runs.c.state != WHOLE))
         with suppress(Unavailable):
-            writer.end(FAILED, Summary(error=_cause_of(error)))
+            writer.fail(_cause_of(error))
         raise
 
 

@@ -21,7 +21,7 @@ _THIS = sessions.c.id == bindparam("key")
 _READ = select(*sessions.c["expires", "access", "chart"]).where(_THIS)
 _SET_CHART = update(sessions).where(_THIS).values(chart=bindparam("sealed"))
 _DELETE = delete(sessions).where(_THIS)
-_DELETE_EXPIRED = _DELETE.where(sessions.c.expires < bindparam("now"))
+_DELETE_UNTIL = _DELETE.where(sessions.c.expires <= bindparam("until"))
 
 
 class Contents(NamedTuple):
@@ -69,12 +69,13 @@ class SessionRow:
 def turn(database: Database, name: str, seconds: float) -> Iterator[bool]:
     """A lock across workers and machines, as an empty row. Yields whether it was free."""
     now = time.time()
-    database.change(_DELETE_EXPIRED, key=name, now=now)
+    database.change(_DELETE_UNTIL, key=name, until=now)
     row = {"id": name, "expires": now + seconds, "access": b"", "chart": b""}
     free = database.add(sessions, row)
     try:
         yield free
     finally:
         if free:
+            # If ours has run out, the row may be the next holder's.
             with suppress(Unavailable):
-                database.change(_DELETE, key=name)
+                database.change(_DELETE_UNTIL, key=name, until=row["expires"])

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,12 +16,15 @@ from sqlalchemy import func, select
 
 from cds_service.cli import main
 from cds_service.fhir.dates import DAY
+from cds_service.store.database import Database
 from cds_service.store.engines import engine_of, transaction
 from cds_service.store.migrate import MIGRATIONS, migrate, upgrade
 from cds_service.store.retention import purge
-from cds_service.store.schema import REVISION, metadata
+from cds_service.store.schema import REVISION, census_ticks, metadata
+from tests.servers.service import COMMAND
 from tests.support import charts as c
 from tests.support.ehr import ISSUER, Ehr, decision, result_of
+from tests.support.needs import need
 
 CHART = c.patient(), c.condition(c.ALZHEIMER, id="c1"), c.order(c.HIP, id="o1")
 
@@ -200,6 +205,21 @@ def test_neither_backup_nor_restore_replaces_anything(ehr, store, run, tmp_path)
     assert "exists already" in run("store", "backup", backup, status=2)
     assert "holds records already" in run("store", "restore", backup, status=2)
     assert counts(store)[0] == 2
+
+
+def test_a_backup_with_room_only_for_sqlites_log_is_not_called_written(tmp_path):
+    need(shutil.which("bwrap") and os.geteuid() == 0, "needs bubblewrap and root")
+    (tmp_path / "site.toml").write_text('store = "sqlite:///store.db"')
+    (small := tmp_path / "small").mkdir()
+    tick = {column.name: column.type.python_type() for column in census_ticks.c}
+    megabyte = [tick | {"id": str(n), "user_name": "x" * 1000} for n in range(1000)]
+    Database(f"sqlite:///{tmp_path}/store.db").add_durably(census_ticks, megabyte)
+    sandbox = "bwrap", "--dev-bind", "/", "/", "--size", "2200000", "--tmpfs", small
+    script = "sh", "-c", '"$@"; status=$?; ls -A "$0"; exit $status', small
+    backup = "store", "backup", small / "copy.db", f"--config={tmp_path}/site.toml"
+    done = subprocess.run([*sandbox, *script, *COMMAND, *backup], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "copy.db: could not be finished" in done.stderr
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[: len(b) * 2 // 3], lambda b: b"", bytes.upper])
