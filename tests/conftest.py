@@ -11,6 +11,14 @@ pytest_plugins = [
 ]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def patient_store():
+    """A busy machine can take a second to set a store up. Outages are tested on a real `serve`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cds_service.store.database.PATIENCE_SECONDS", 60)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     need(SHARED.is_dir(), "needs the reference data in ../shared")

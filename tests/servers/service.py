@@ -20,7 +20,8 @@ COMMAND = [sys.executable, "-m", "cds_service"]
 
 
 class Service:
-    def __init__(self, folder, fhir_servers=(), store="sqlite:///delirium.db"):
+    def __init__(self, folder, fhir_servers=(), store="sqlite:///delirium.db", program=COMMAND):
+        self.program = program
         self.signer = Signer()
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -45,7 +46,7 @@ class Service:
 
     def command(self, workers=1):
         options = f"--config={self.config}", f"--port={self.port}", f"--workers={workers}"
-        return [*COMMAND, "serve", *options]
+        return [*self.program, "serve", *options]
 
     @contextmanager
     def serving(self, workers=1):

@@ -2,11 +2,13 @@
 
 import json
 import random
+import sys
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -16,7 +18,7 @@ from sqlalchemy import select
 from cds_service.store.engines import engine_of
 from cds_service.store.schema import assessments, feedback
 from tests.servers.processes import wait_until
-from tests.servers.service import Service
+from tests.servers.service import COMMAND, Service
 from tests.support import charts as c
 from tests.support.ehr import decision, hook_request, result_of
 from tests.support.mock_fhir import MockFhir
@@ -114,6 +116,13 @@ def server():
         yield mock
 
 
+@pytest.fixture
+def service(tmp_path, store, server, full):
+    """Only the full run also holds the store to a call's patience: that takes a quiet machine."""
+    patient = [sys.executable, Path(__file__).with_name("patient_command.py")]
+    return Service(tmp_path, [server.base], store, COMMAND if full else patient)
+
+
 def stored(store):
     with engine_of(store).connect() as connection:
         if store.startswith("sqlite"):
@@ -122,9 +131,9 @@ def stored(store):
         return [set(map(tuple, connection.execute(query))) for query in queries]
 
 
-def test_mixed_calls(tmp_path, store, server, full):
+def test_mixed_calls(service, store, server, full):
     share, began = 5000 if full else 100, time.monotonic()
-    with Service(tmp_path, [server.base], store).serving(workers=2) as service:
+    with service.serving(workers=2):
         load, memory = Load(service, server), []
         for start in range(0, 10 * share, share):
             load.run(range(start, start + share))
@@ -138,18 +147,20 @@ def test_mixed_calls(tmp_path, store, server, full):
         assert max(memory) * MIB < 200e6
 
 
-def test_being_killed_loses_no_acknowledged_feedback(tmp_path, store, server, full):
-    service, rng = Service(tmp_path, [server.base], store), random.Random(1)
-    load = LoadUntilKilled(service, server)
+def test_being_killed_loses_no_acknowledged_feedback(service, store, server, full):
+    load, rng = LoadUntilKilled(service, server), random.Random(1)
     for turn in range(20 if full else 2):
         with service.serving(workers=2), ThreadPoolExecutor(1) as pool:
             enough = len(load.acknowledged) + rng.randint(10, 60)
             numbers = range(turn * 10_000, (turn + 1) * 10_000)
             running = pool.submit(load.run, numbers, lambda: service.process.poll() is not None)
             wait_until(lambda: len(load.acknowledged) >= enough or running.done())  # noqa: B023
-            for process in [*service.workers(), psutil.Process(service.process.pid)]:
+            # Or it might replace a worker in its last moment.
+            (parent := psutil.Process(service.process.pid)).suspend()
+            for process in [*service.workers(), parent]:
                 process.kill()
             running.result()
+        wait_until(lambda: not service.is_listening())
         assessed, acknowledged = stored(store)
         assert len(load.acknowledged) >= enough
         assert load.acknowledged <= acknowledged

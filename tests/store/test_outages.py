@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import psutil
 import pytest
@@ -76,12 +76,11 @@ def test_an_outage(tmp_path, request, outage):
 
 def test_the_service_starts_without_its_store_and_sets_it_up_later(tmp_path, postgres):
     service = Service(tmp_path, store=postgres.new_database())
-    postgres.stop()
-    with service.serving():
-        try:
+    with ExitStack() as serving:
+        with postgres.stopped():
+            serving.enter_context(service.serving())
             assert status(service) == 200
-        finally:
-            postgres.start()
+        wait_until(lambda: service.metric("store_up") == 1)
         (card,) = service.post("patient-view", json=REQUEST).json()["cards"]
         assert overrides(service, card) == 200
         assert service.send(REQUEST) == []
