@@ -105,5 +105,6 @@ def _ordered(moment: Moment) -> set[str]:
         and order.end >= moment.at
         and order.recorded <= moment.visible
         and not ALWAYS < max(order.recorded, order.start) < moment.at - STILL_ORDERED
+        and (not order.proposed or order in moment.chart.signed_services)
         for mark in order.service.marks
     }

@@ -7,7 +7,7 @@ from msgspec import Struct
 from cds_service.chart.usage import UseReader, course_length
 from cds_service.fhir.datatypes import URGENT, Dosage, Period, codes_of
 from cds_service.fhir.dates import ALWAYS, DAY, NEVER, Calendar, seconds_of
-from cds_service.fhir.resources import MedicationRequest, MedicationStatement
+from cds_service.fhir.resources import PROPOSED, MedicationRequest, MedicationStatement
 from cds_service.terminology.drugs import Product
 
 LONG_TERM = 28 * DAY
@@ -127,7 +127,9 @@ def drug_of(record: Taken, uses: UseReader, calendar: Calendar) -> Drug | None:
             if dispense.expected_supply_duration:
                 supply = seconds_of(dispense.expected_supply_duration) or NEVER
                 supply *= 1 + max(dispense.number_of_repeats_allowed or 0, 0)
-        if record.intent in ("proposal", "option"):
+        if record.intent in PROPOSED:
+            if state in FINISHED:
+                return None
             state = "draft"
     elif record.taken == "n" or record.was_not_taken:
         return None

@@ -63,6 +63,8 @@ class Intervention(_Fact):
     reasons: frozenset[str] = frozenset()
     # Its own keys, and those of the orders that it fulfils.
     links: frozenset[str] = frozenset()
+    # Nobody has decided on it, unless it is being signed.
+    proposed: bool = False
 
 
 Fact = Diagnosis | Drug | Intervention | Reading

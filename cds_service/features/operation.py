@@ -51,7 +51,11 @@ class Operation(Struct, frozen=True, dict=True):
 
 
 def find_operation(chart: Chart, at: float, visible: float) -> Operation | None:
-    records = [r for r in chart.interventions if r.service.is_operation and r.recorded <= visible]
+    records = [
+        r
+        for r in chart.interventions
+        if r.service.is_operation and r.recorded <= visible and not r.proposed
+    ]
     performed = [r for r in records if _has_begun(r, visible)]
     planned = [r for r in records if _is_planned(r, at, visible)]
     recent = [r for r in performed if r.start >= at - AFTERWARDS or r.start == ALWAYS]
@@ -70,7 +74,7 @@ def find_operation(chart: Chart, at: float, visible: float) -> Operation | None:
 
 def performed_cases(chart: Chart) -> list[Operation]:
     """Every dated operation that has begun, once, oldest first."""
-    records = [r for r in chart.interventions if r.service.is_operation]
+    records = [r for r in chart.interventions if r.service.is_operation and not r.proposed]
     performed = [r for r in records if r.start > ALWAYS and _has_begun(r, NEVER)]
     cases: list[Operation] = []
     taken: set[str] = set()

@@ -18,8 +18,9 @@ def no_operation(moment: Moment) -> Input:
 
 
 def _marked(moment: Moment, mark: str) -> list[Intervention]:
-    records = [r for r in moment.chart.interventions if r.recorded <= moment.visible]
-    return [r for r in [*records, *moment.chart.signed_services] if mark in r.service.marks]
+    chart, visible = moment.chart, moment.visible
+    records = [r for r in chart.interventions if r.recorded <= visible and not r.proposed]
+    return [r for r in [*records, *chart.signed_services] if mark in r.service.marks]
 
 
 @feature(*OPERATIONS, live=True, per_operation=True)

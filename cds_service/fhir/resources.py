@@ -20,6 +20,8 @@ from cds_service.fhir.datatypes import (
 from cds_service.fhir.parts import ABSENT, part_reader
 
 NO_ID = "(no id)"
+# The intents of a request that is only suggested, or is one choice among others.
+PROPOSED = "proposal", "option"
 
 read_concept = part_reader(Concept, "code")
 read_reference = part_reader(Reference, "reference")

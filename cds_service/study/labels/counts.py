@@ -11,7 +11,7 @@ from cds_service.chart.notes import notes_of
 from cds_service.chart.readings import taken_at
 from cds_service.fhir.datatypes import Period
 from cds_service.fhir.dates import ALWAYS
-from cds_service.fhir.resources import Procedure, ServiceRequest
+from cds_service.fhir.resources import PROPOSED, Procedure, ServiceRequest
 from cds_service.terminology.actions import Action, action_inputs
 
 Tally = defaultdict[Admission | None, Counter[str]]
@@ -106,7 +106,7 @@ class Counts:
         found: Tally = defaultdict(Counter)
         records = self.course.records
         for order in records.owned(records.of(ServiceRequest)):
-            proposed = order.status == "draft" or order.intent in ("proposal", "option")
+            proposed = order.status == "draft" or order.intent in PROPOSED
             if order.code and not (proposed or is_void(order)):
                 period, encounter = order.occurrence_period or Period(), order.encounter_key
                 date = order.authored_on or order.occurrence_date_time or period.start
