@@ -54,11 +54,20 @@ def assess_answered(
 
 
 def _fits(answer: Answer, operation: Operation | None) -> bool:
-    """It may have been about a draft that was never signed. A procedure's code adds a manner."""
+    """It may have been about a draft that was never signed, or an order that was cancelled."""
     if not (answer.operation and operation):
         return not answer.operation
-    same_manner = operation.begun or answer.manner == operation.manner
-    return same_manner and answer.operation == kind_of(operation)
+    if answer.operation != kind_of(operation):
+        return False
+    if not operation.begun:
+        return answer.manner == operation.manner
+    # A procedure's code may say more or less of the approach than its order did, but not otherwise.
+    planned, done = set(answer.manner.split()), set(operation.manner.split())
+    if "urgent" in done - planned:
+        return False
+    planned.discard("urgent")
+    done.discard("urgent")
+    return planned <= done or done <= planned
 
 
 def kind_of(operation: Operation | None) -> str:

@@ -3,13 +3,13 @@
 from cds_service.chart.facts import Diagnosis, Fact, Reading
 from cds_service.chart.readings import CAM_ITEMS
 from cds_service.chart.readings import SCREENS as SCREENS
-from cds_service.features.diagnoses import SELDOM_ENDS, ongoing, yes_or_no
+from cds_service.features.diagnoses import SELDOM_ENDS, UNCONFIRMED, ongoing, yes_or_no
 from cds_service.features.drugs import current_of_class, drugs_unread
 from cds_service.features.inputs import Input, known, unknown
 from cds_service.features.measurements import not_recorded
 from cds_service.features.moment import Moment
 from cds_service.features.registry import DIAGNOSES, DRUGS, feature
-from cds_service.fhir.dates import ALWAYS, DAY
+from cds_service.fhir.dates import ALWAYS, DAY, NEVER
 from cds_service.fhir.resources import Condition, Observation
 
 TESTS_WITHIN = 365 * DAY
@@ -30,7 +30,10 @@ def totals_below(moment: Moment, limits: dict[str, int]) -> list[Reading]:
 @feature(*DIAGNOSES, *DRUGS)
 def dementia(moment: Moment) -> Input:
     if found := ongoing(moment, "dementia"):
-        return yes_or_no(found, "")
+        if not all(diagnosis.provisional for diagnosis in found):
+            return yes_or_no(found, "")
+        # The drug is among the evidence, so that starting it reopens a "no".
+        return unknown(UNCONFIRMED, [*found, *current_of_class(moment, "dementia_drug")])
     if drugs := current_of_class(moment, "dementia_drug"):
         return unknown("a dementia drug is taken, but no diagnosis is recorded", drugs)
     if closed := moment.diagnoses("dementia"):
@@ -59,12 +62,14 @@ def delirium_now(moment: Moment) -> Input:
     if positive := [screen for screen in screens if screen.positive]:
         return known(True, positive)
     unread = moment.unread(Observation)
-    # A negative screen outweighs only the diagnoses that were made before it.
-    cleared = ALWAYS if unread else max((screen.latest for screen in screens), default=ALWAYS)
+    # A negative screen outweighs only the diagnoses that were made before it. An answer is
+    # weighed later, by whether the clinician saw them.
+    charted = (screen.latest for screen in screens if screen.source not in moment.chart.seen)
+    cleared = ALWAYS if unread else max(charted, default=ALWAYS)
     if diagnosed := [d for d in current_delirium(moment) if _made_by(moment, d) >= cleared]:
         return known(True, diagnosed)
-    if any(r.value is None for r in moment.readings("delirium_screen", within=window)):
-        return unknown("a screen's result was not understood")
+    if unclear := [r for r in moment.readings("delirium_screen", within=window) if r.value is None]:
+        return unknown("a screen's result was not understood", unclear)
     if screens and not unread:
         return known(False, screens)
     return unknown(unread or "no screen in the past day")
@@ -101,24 +106,29 @@ def _screens(moment: Moment, within: float) -> list[Reading]:
     return [r for r in moment.readings(*SCREENS, within=within) if r.value is not None]
 
 
-def _subscore(moment: Moment, full: int) -> Input:
+def _subscore(moment: Moment, name: str, full: int) -> Input:
     """A total says nothing of its parts, unless it is perfect."""
     total = moment.latest("moca_total", TESTS_WITHIN)
     if total and total.value == FULL_MOCA:
         return known(full, [total], "the MoCA total is 30")
+    if name in moment.chart.readings.concepts and (low := totals_below(moment, LOW)):
+        # A total within a day of the subscore is from the same sitting.
+        part = max((reading.latest for reading in moment.readings(name)), default=NEVER)
+        if later := [test for test in low if test.time > part + DAY]:
+            return unknown("a later cognitive test was low", later)
     return not_recorded(moment)
 
 
 @feature(measures=("moca_total",), window=365)
 def moca_memory(moment: Moment) -> Input:
-    return _subscore(moment, 5)
+    return _subscore(moment, "moca_memory", 5)
 
 
 @feature(measures=("moca_total",), window=365)
 def moca_orientation(moment: Moment) -> Input:
-    return _subscore(moment, 6)
+    return _subscore(moment, "moca_orientation", 6)
 
 
 @feature(measures=("moca_total",), window=365)
 def moca_fluency(moment: Moment) -> Input:
-    return _subscore(moment, 1)
+    return _subscore(moment, "moca_fluency", 1)

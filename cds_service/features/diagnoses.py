@@ -14,6 +14,7 @@ from cds_service.fhir.resources import Condition, Observation
 
 MORSE_WITHIN = 30 * DAY
 SELDOM_ENDS = "the diagnosis is marked as over, though this disease seldom ends"
+UNCONFIRMED = "the diagnosis is not confirmed"
 
 # The Charlson items of the SURGE-Ahead paper, with the points for each form. Dementia adds one.
 _CHARLSON: tuple[dict[str, int], ...] = (
@@ -39,7 +40,7 @@ def yes_or_no(found: Sequence[Fact], unread: str) -> Input:
     if firm := [f for f in found if not (isinstance(f, Diagnosis) and f.provisional)]:
         return known(True, firm)
     if found:
-        return unknown("the diagnosis is not confirmed", found)
+        return unknown(UNCONFIRMED, found)
     return unknown(unread) if unread else known(False)
 
 

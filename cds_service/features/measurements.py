@@ -89,7 +89,9 @@ def creatinine_clearance(moment: Moment) -> Input:
     if not (creatinine and creatinine.value):
         return not_recorded(moment, "no recent creatinine with a usable unit")
     if not (weight and weight.value):
-        return not_recorded(moment, "no recent weight with a usable unit")
+        why = moment.unread(Observation) or "no recent weight with a usable unit"
+        # A stated clearance yields to a creatinine that was taken after it.
+        return Input(None, (creatinine.source,), why, as_of=creatinine.time)
     if age is None or age >= 140 or sex not in ("male", "female"):
         return unknown("the formula needs the age, and a sex of male or female")
     clearance = (140 - age) * weight.value / (72 * creatinine.value)

@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from msgspec import structs
-
 from cds_service.chart.drugs import FINISHED, Drug
 from cds_service.chart.facts import Chart, Diagnosis, Reading
-from cds_service.chart.records import Seen
-from cds_service.features.inputs import Input, known
+from cds_service.features.inputs import Input
 from cds_service.features.operation import Operation
 from cds_service.features.registry import DRUGS, FEATURES, Feature
+from cds_service.features.stated import newest, weighed
 from cds_service.fhir.dates import DAY, NEVER, Calendar
 from cds_service.fhir.resources import Condition, Record
 from cds_service.terminology.drugs import NO_DRUG
@@ -115,14 +113,17 @@ class Moment:
             for reading in self.chart.readings.since(concept, since)
             if reading.latest >= since
             and max(reading.recorded, reading.time)
-            <= (self.answers_until if reading.stated else self.visible)
+            # A late answer tells of the time before, unless it is about delirium now.
+            <= (
+                self.answers_until if reading.stated and concept != "delirium_now" else self.visible
+            )
         ]
 
     def latest(self, concept: str, within: float) -> Reading | None:
         if concept not in self.chart.readings.concepts:
             return None
         usable = [r for r in self.readings(concept, within=within) if r.value is not None]
-        return max(usable, key=_newest, default=None)
+        return max(usable, key=newest, default=None)
 
     @cached_property
     def recorded_drugs(self) -> list[Drug]:
@@ -162,78 +163,7 @@ class Moment:
         return drug.state == "completed" and drug.end < NEVER
 
     def _compute(self, feature: Feature) -> Input:
-        """What the chart shows, unless the input was stated directly and no evidence is newer."""
         derived = feature.derive(self)
         if feature.name not in self.chart.readings.concepts:
             return derived
-        readings = self.readings(feature.name, within=self.window(feature.name))
-        if feature.per_operation:
-            readings = [reading for reading in readings if self.is_for_operation(reading)]
-        if not readings:
-            return derived
-        reading = self._leading(readings)
-        said_no = self.rules.measures[feature.name].scale == "yes_no" and reading.value == 0
-        if self._reopens(derived, reading) if said_no else self._outdates(derived, reading):
-            return derived
-        if said_no and derived.value and not feature.per_operation:
-            return structs.replace(known(False, [reading]), against=derived.evidence)
-        if reading.value is not None:
-            return known(self._typed(reading), [reading])
-        # An empty list does not outweigh a clinician who could not tell.
-        if derived.value is not None and derived.evidence:
-            return derived
-        why = "answered: cannot assess"
-        return Input(None, (reading.source,), why, at_least=derived.at_least, declined=True)
-
-    def _leading(self, readings: list[Reading]) -> Reading:
-        """The newest, unless it is an answer and a result of that day was charted unseen."""
-        newest, answers = max(readings, key=_newest), self.chart.seen
-        if (seen := answers.get(newest.source)) is None:
-            return newest
-        charted = [r for r in readings if r.source not in answers and r.value is not None]
-        other = max(charted, key=_newest, default=newest)
-        is_news = other.source not in seen.evidence and other.latest > newest.time - DAY
-        return other if is_news and self._typed(other) is not False else newest
-
-    def _reopens(self, derived: Input, no: Reading) -> bool:
-        """A doubt, such as a dementia drug, is enough. Dates alone cannot show what is new."""
-        if (seen := self.chart.seen.get(no.source)) is None:
-            return self.rules.calendar.latest(derived.as_of) > no.time
-        is_news = self._has_unseen(derived, seen) or derived.value != seen.value
-        return derived.as_of > no.time or (
-            is_news and bool(derived.evidence) and derived.value is not False
-        )
-
-    def _outdates(self, derived: Input, stated: Reading) -> bool:
-        if derived.value is None:
-            return False
-        seen = self.chart.seen.get(stated.source)
-        return derived.as_of > stated.latest or (
-            seen is not None
-            and derived.value is not False
-            and derived.value != seen.value
-            and self._has_unseen(derived, seen)
-        )
-
-    def _has_unseen(self, derived: Input, seen: Seen) -> bool:
-        answers = self.chart.seen
-        return any(it not in seen.evidence and it not in answers for it in derived.evidence)
-
-    def _typed(self, reading: Reading) -> bool | float:
-        scale = self.rules.measures[reading.concept].scale
-        value = reading.value or 0
-        return {"yes_no": reading.positive, "score": int(value)}.get(scale, value)
-
-    def is_for_operation(self, reading: Reading) -> bool:
-        if not reading.stated or self.operation is None:
-            return True
-        if reading.about & self.operation.links:
-            return True
-        others = (r.links for r in self.chart.interventions if r.service.is_operation)
-        for_another = any(reading.about & links for links in others)
-        return not for_another and reading.time > self.operation.previous + DAY
-
-
-def _newest(reading: Reading) -> tuple[float, float, float, str]:
-    """Ties are broken by content, so that the order of entries changes nothing."""
-    return reading.time, reading.recorded, reading.value or 0, reading.source
+        return weighed(self, feature, derived)

@@ -7,7 +7,7 @@ from flask import Blueprint, Response, abort, g, render_template, request
 from msgspec import Meta
 
 from cds_service.advice.interview import Interview
-from cds_service.advice.text import sentence
+from cds_service.advice.text import listed, sentence
 from cds_service.features.registry import FEATURES
 from cds_service.fhir.parts import NOT_JSON
 from cds_service.hooks.body import read_body
@@ -36,8 +36,8 @@ class Form(msgspec.Struct, forbid_unknown_fields=True):
     """What the page holds. Unsaved answers live there, and come with every request."""
 
     patient: str
-    # The kind of operation that they were given for.
-    operation: str = ""
+    # That of the chart which the page showed when they were given.
+    basis: dict[str, str] = {}
     typed: dict[str, Annotated[str, Meta(max_length=100)]] = {}
     shown: Annotated[list[str], Meta(max_length=100)] = []
     # The input whose row is open for a correction.
@@ -89,12 +89,10 @@ def _reply(action: str, session: Session, interview: Interview, form: Form) -> R
     saved = answers_of(session.service.keeper.database, session.access.key)
     snapshot = (action != "reread" and snapshot_of(session)) or take_snapshot(session, saved)
     said = [Message("good", "The chart was read again.")] if action == "reread" else []
-    typed = form.typed
-    if form.operation != snapshot.operation:
-        typed = {name: text for name, text in typed.items() if not FEATURES[name].per_operation}
-        if typed != form.typed:
-            text = "The operation has changed, so your unsaved answers about it were dropped."
-            said.append(Message("warn", text))
+    typed, basis = form.typed, snapshot.basis
+    if stale := [name for name in typed if form.basis.get(name, basis[name]) != basis[name]]:
+        typed = {name: text for name, text in typed.items() if name not in stale}
+        said.append(_dropped(stale, interview))
     sheet = Sheet(session, snapshot, interview.questions, saved, typed)
     if action in ("save", "write"):
         said += saving.save(sheet, is_writing=action == "write")
@@ -114,8 +112,14 @@ def _reply(action: str, session: Session, interview: Interview, form: Form) -> R
         "html": render_template(template, screen=screen, **values),
         "isHandout": is_handout,
         "typed": sheet.typed,
-        "operation": screen.sheet.snapshot.operation,
+        "basis": screen.sheet.snapshot.basis,
         "shown": screen.asked,
         "messages": said,
     }
     return json_reply(msgspec.json.encode(reply))
+
+
+def _dropped(names: list[str], interview: Interview) -> Message:
+    what = "operation" if all(FEATURES[name].per_operation for name in names) else "chart"
+    labels = listed(interview.questions[name].label for name in names)
+    return Message("warn", f"The {what} has changed, so unsaved answers were dropped: {labels}.")

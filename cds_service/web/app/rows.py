@@ -70,7 +70,7 @@ def _add_answer(row: Row, sheet: Sheet) -> None:
             row.state = f"Answered by {answer.user_name}, {when}"
             row.take_back = f"{TAKEN_BACK} {answer.id}"
         charted = sheet.snapshot.charted[name].value
-        if answer.source not in row.given.evidence:
+        if not sheet.is_used(answer):
             row.warning = f"“{row.answer}” is not used: the chart’s evidence is newer or firmer."
         elif charted is not None and question.show(charted) != row.answer:
             row.remark = f"The chart has: {question.show(charted)}"

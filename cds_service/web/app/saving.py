@@ -44,12 +44,14 @@ def save(sheet: Sheet, is_writing: bool) -> list[Message]:
 def write_back(shown: Screen) -> tuple[Screen, Message]:
     """What is written is dated now, so it must hold of the chart as it is now."""
     sheet = shown.sheet
+    if sheet.errors:
+        return shown, Message("bad", "Not written: the result would leave the marked value out.")
     try:
         snapshot = take_snapshot(sheet.session, sheet.saved)
     except Problem as problem:
         return shown, Message("bad", f"Not written. {problem.title}. {problem.advice} {_KEPT}")
     screen = shown.of(Sheet(sheet.session, snapshot, sheet.questions, sheet.saved, sheet.typed))
-    if screen.verdict.headline != shown.verdict.headline:
+    if screen.note != shown.note:
         changed = "Not written: the chart has changed, and the result with it. Check it first."
         return screen, Message("warn", changed)
     return screen, _write(screen)

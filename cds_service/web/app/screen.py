@@ -118,6 +118,14 @@ class Screen:
         return any(result.figure is None for result in estimates)
 
     @property
+    def is_settled(self) -> bool:
+        """Whether the leading model's result is surely on one side of the line."""
+        result = self.verdict.result
+        if result is None or result.band == UNDETERMINED:
+            return False
+        return result.range[0] >= DECISION or not self.situation.unread
+
+    @property
     def ranking(self) -> Ranking | None:
         return self.lead.result if self.lead and isinstance(self.lead.result, Ranking) else None
 
@@ -150,7 +158,7 @@ class Screen:
             mend = "Each answer narrows it." if result.ask else "The rest cannot be assessed."
             steps = "" if verdict.grave else ", where prevention steps up"
             return f"Not settled: the range spans {_LINE}{steps}. {mend}"
-        if self.situation.unread and result.range[0] < DECISION:
+        if not self.is_settled:
             return "Not settled: part of the chart could not be read."
         side = f"{'at or above' if result.range[0] >= DECISION else 'below'} {_LINE}"
         if not result.ask:

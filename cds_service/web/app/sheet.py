@@ -11,7 +11,8 @@ from cds_service.advice.questions import Impossible, Question
 from cds_service.answered import assess_answered
 from cds_service.assess import Assessment
 from cds_service.features.registry import FEATURES
-from cds_service.fhir.dates import DAY
+from cds_service.features.stated import is_for_operation
+from cds_service.fhir.dates import DAY, HOUR
 from cds_service.store.answers import TAKEN_BACK, Answer, standing
 from cds_service.web.app.session import Session, digest_of
 from cds_service.web.app.snapshot import Snapshot
@@ -56,11 +57,14 @@ class Sheet:
             moment = now if feature.live else now.before_operation
             if any(
                 reading.source == answer.source
-                and (not feature.per_operation or moment.is_for_operation(reading))
+                and (not feature.per_operation or is_for_operation(moment, reading))
                 for reading in moment.readings(name, within=moment.window(name))
             ):
                 found[name] = answer
         return found
+
+    def is_used(self, answer: Answer) -> bool:
+        return answer.source in self.assessment.moment.model_input(answer.input).evidence
 
     def _assess(self, history: list[Answer]) -> Assessment:
         return assess_answered(self.session.service.assessor, self._records, history)
@@ -90,11 +94,18 @@ class Sheet:
                 last = open_to_change[-1]
                 if last.value == value and last.source in self._as_saved.features[name].evidence:
                     return None
-                # After a day it is a new finding, and the old one was true in its time.
-                replaces = last.id if now - last.at < DAY else ""
+                replaces = last.id if _corrects(last, access.user, now) else ""
         at = max(math.ceil(now), earlier[-1].at + 1 if earlier else 0)
         # Two requests at once give the same id, and so one row.
         digest = digest_of(access.key, name, value, about, [a.id for a in earlier], now // DAY)
         who = access.user, access.user_name
         seen = msgspec.json.encode(snapshot.charted[name], order="sorted").decode()
         return Answer(f"answer-{digest}", at, *who, name, value, *about, replaces, seen)
+
+
+def _corrects(last: Answer, user: str, now: float) -> bool:
+    """Otherwise a new answer is a new finding, and the last was true in its time."""
+    if last.input == "delirium_now" and last.value == "1":
+        # Delirium comes and goes, so a lucid spell does not show that it was a mistake.
+        return last.user_id == user and now - last.at < HOUR
+    return now - last.at < DAY

@@ -13,6 +13,7 @@ from cds_service.advice.text import sentence
 from cds_service.answered import assess_answered, copies_in, kind_of
 from cds_service.assess import Assessment, Assessor
 from cds_service.chart.records import Records, Seen, by_key
+from cds_service.features.registry import FEATURES
 from cds_service.fhir.datatypes import Concept
 from cds_service.fhir.dates import Calendar
 from cds_service.fhir.decode import NotFhir, Page, decode
@@ -31,7 +32,7 @@ from cds_service.sources.smart import allows
 from cds_service.sources.transfer import Request
 from cds_service.store.answers import Answer
 from cds_service.web.app.people import Person, person_in
-from cds_service.web.app.session import OPEN_AGAIN, Session
+from cds_service.web.app.session import OPEN_AGAIN, Session, digest_of
 from cds_service.web.pages import Problem
 
 
@@ -51,6 +52,8 @@ class Snapshot(msgspec.Struct):
     sources: dict[str, tuple[str, str]]
     # Each input as the chart alone has it.
     charted: dict[str, Seen]
+    # By input, a digest of what an answer to it would be given against.
+    basis: dict[str, str]
 
     def records(self) -> Records:
         page = decode(self.chart)
@@ -75,6 +78,8 @@ def take_snapshot(session: Session, history: list[Answer]) -> Snapshot:
     alone = assess_answered(assessor, records, [a._replace(replaces=a.id) for a in history])
     operation = alone.moment.operation
     resources = list(_needed(assessor, records, alone, history))
+    kind, manner = kind_of(operation), operation.manner if operation else ""
+    charted = {name: Seen(it.value, frozenset(it.evidence)) for name, it in alone.features.items()}
     snapshot = Snapshot(
         read_at,
         person,
@@ -82,14 +87,21 @@ def take_snapshot(session: Session, history: list[Answer]) -> Snapshot:
         encode(resources),
         (session.access.drafts or "").encode(),
         alone.moment.chart.gaps,
-        kind_of(operation),
-        operation.manner if operation else "",
+        kind,
+        manner,
         operation.records[0].source if operation else "",
         _sources(alone, [*resources, *chain(*records.signing.resources.values())], assessor),
-        {name: Seen(it.value, frozenset(it.evidence)) for name, it in alone.features.items()},
+        charted,
+        {name: _basis(name, seen, kind, manner) for name, seen in charted.items()},
     )
     session.row.set_chart(msgspec.msgpack.encode(snapshot))
     return snapshot
+
+
+def _basis(name: str, seen: Seen, kind: str, manner: str) -> str:
+    """An operation stays the same while its records change from draft to order to booking."""
+    about = [kind, manner] if FEATURES[name].per_operation else sorted(seen.evidence)
+    return digest_of(seen.value, about)[:8]
 
 
 def _read(session: Session) -> tuple[Person, Records]:

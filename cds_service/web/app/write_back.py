@@ -51,7 +51,8 @@ class WriteBack:
                 label = sheet.questions[answer.input].label
                 with self._trying(f"the removal of an earlier answer on {label}"):
                     self._strike(answer, references[answer.id])
-        current = sheet.current.values()
+        # Other readers go by dates, and could take an outweighed answer for the last word.
+        current = [*filter(sheet.is_used, sheet.current.values())]
         for answer in current:
             if answer.id not in references:
                 with self._trying(sheet.questions[answer.input].label):
@@ -100,7 +101,8 @@ class WriteBack:
         prediction = {}
         if verdict.card and not verdict.is_delirious:
             span = None if verdict.may_be_higher else verdict.span
-            prediction = written.prediction(verdict.headline, verdict.band, verdict.in_100, span)
+            why = f"{verdict.headline}." + " The risk may be higher." * verdict.may_be_higher
+            prediction = written.prediction(why, verdict.band, verdict.in_100, span)
         model = screen.model
         method = f"{model.name} {model.version}" if model else "Risk factors from guidelines"
         resource = written.risk_assessment(

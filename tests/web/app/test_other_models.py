@@ -87,3 +87,12 @@ def test_a_model_that_only_ranks_gives_no_figure_anywhere(clinic_with):
     assert "%" not in page + json.dumps(written(clinic))
     assert written(clinic)["prediction"][0].keys() == {"outcome", "rationale"}
     assert "We cannot put a number" in visit.do("handout").text()
+
+
+def test_the_bar_is_not_settled_on_part_of_a_chart_whichever_model_is_higher(clinic_with):
+    clinic = clinic_with(step_knee(), "surge-ahead", age=70)
+    answers = FRAIL | {"albumin": "4.2"}
+    assert "Settled" in clinic.visit().do("view", **answers).text("brief")
+    clinic.ehr.chart.append(c.procedure("Colonoscopy", performedPeriod=7))
+    visit = clinic.visit().do("view", **answers)
+    assert "The plan follows" in visit.text("status") and "Not settled" in visit.text("brief")

@@ -8,7 +8,7 @@ const byId = (id) => document.getElementById(id);
 const screen = byId("screen");
 
 let session;
-let form = { operation: "", typed: {}, shown: [], editing: "" };
+let form = { basis: {}, typed: {}, shown: [], editing: "" };
 // Requests go one at a time, so that a late reply cannot undo a newer answer.
 // It gives whether the last one was answered.
 let queue = Promise.resolve(true);
@@ -37,8 +37,8 @@ function setTyped(name, text) {
 
 // Whether a new session in this tab will find them.
 function keepTyped() {
-  const { operation, typed } = form;
-  return remember(`typed ${session.label}`, { operation, typed }, TYPED_KEPT_MINUTES);
+  const { basis, typed } = form;
+  return remember(`typed ${session.label}`, { basis, typed }, TYPED_KEPT_MINUTES);
 }
 
 const edited = () => [...screen.querySelectorAll("input")].filter((it) => it.value !== it.defaultValue);
@@ -75,7 +75,7 @@ async function send(action) {
   for (const name in sent) {
     if (!(name in reply.typed) && form.typed[name] === sent[name]) delete form.typed[name];
   }
-  Object.assign(form, { operation: reply.operation, shown: reply.shown });
+  Object.assign(form, { basis: reply.basis, shown: reply.shown });
   keepTyped();
   byId("opening").hidden = true;
   draw(reply.html);
