@@ -13,6 +13,7 @@ from cds_service.batch.heads import line_of
 from cds_service.batch.results import Account, Failed
 from cds_service.batch.shared import OnDemand
 from cds_service.batch.workers import in_order
+from cds_service.chart.admissions import unconfirmed
 from cds_service.chart.records import Records
 from cds_service.chart.stays import inpatient, stay_of
 from cds_service.errors import BadInput
@@ -63,7 +64,7 @@ class Searches:
         classes = self.assessor.config.inpatient_classes
         wanted = ",".join(quote(name, safe="") for name in classes)
         dates = f"date=ge{iso(at - _MARGIN)}&date=le{iso(at + _MARGIN)}"
-        found: set[str] = set()
+        found, unsure = set[str](), set[str]()
         for name, terms in (("date", dates), ("status", f"status={_UNDER_WAY}")):
             query = _Everybody(Encounter, f"class={wanted}&{terms}")
             search = self._renewing(partial(_search, query), _ROLL_SECONDS)
@@ -77,10 +78,13 @@ class Searches:
                     stay = stay_of(encounter, self.assessor.calendar)
                     if stay.under_way or stay.end >= at - _MARGIN:
                         found.add(encounter.owner)
+                more = unconfirmed(page.of(Encounter), classes, self.assessor.calendar.zone, at)
+                unsure.update(encounter.owner for encounter in more)
         ids = sorted(filter(FHIR_ID.fullmatch, found))
         if len(ids) < len(found):
             self._may_miss("the search for Encounters: one names no patient")
-        return ids
+        # Last, in case time runs out.
+        return ids + sorted(filter(FHIR_ID.fullmatch, unsure - found))
 
     def charts(
         self, ids: list[str], types: Sequence[type[Record]]

@@ -1,31 +1,72 @@
 """Encounters that may put a patient in hospital, but cannot be told to."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 
+from cds_service.chart.admissions import unconfirmed
 from cds_service.chart.course import Course
 from cds_service.chart.stays import OVER, VOID, class_of, inpatient, is_standard, stay_of
 from cds_service.fhir.dates import ALWAYS, Calendar
 from cds_service.fhir.resources import Encounter
 
-_LONGEST_CLASS = 30
+# Most such patients are at home, so these alone do not mean that the list lacks anyone.
+PLANNED = "an admission that is still planned, past its start"
+UNENDED = "an admission of unknown status and no end, not begun in the past 30 days"
+
+_NOTE = "Not listed: "
+_LONGEST_CLASS = 64
 
 
-def doubts_of(course: Course, at: float, classes: Collection[str]) -> list[str]:
+def doubts_of(
+    course: Course, at: float, classes: Collection[str], outpatient: Collection[str] = ()
+) -> list[str]:
     """For a patient who is not known to be in hospital: a cause for each such Encounter."""
-    records, found = course.records, []
+    records = course.records
     if records.patient.deceased_boolean or records.patient.deceased_date_time:
         return []
-    encounters = records.of(Encounter)
-    for one in records.owned([one for one in encounters if one.status not in OVER]):
-        if one.status in VOID or (name := class_of(one, classes)) in classes or is_standard(name):
-            continue
-        stay = stay_of(one, Calendar(course.calendar.zone))
-        if stay.start <= at and (at < stay.end or stay.under_way):
-            what = f"the class {name[:_LONGEST_CLASS]!r}, which is not in inpatient_classes"
-            found.append(f"an Encounter under way has {what if name else 'no class'}")
+    encounters = records.owned(records.of(Encounter))
+    not_over = [one for one in encounters if one.status not in OVER]
+    found = [*_unclassed(not_over, course, at, classes, outpatient)]
     if course.admissions and course.admissions[0].calendar.met_bad_date:
-        for one in inpatient(records.owned(encounters), classes):
+        for one in inpatient(encounters, classes):
             stay = stay_of(one, calendar := Calendar(course.calendar.zone))
             if calendar.met_bad_date and stay.start <= at and not ALWAYS < stay.end <= at:
                 found.append("malformed Encounter: a date is not valid")
-    return found
+    unsure = unconfirmed(not_over, classes, course.calendar.zone, at)
+    return found + [cause_of(one) for one in unsure[-1:]]
+
+
+def cause_of(admission: Encounter) -> str:
+    return PLANNED if admission.status == "planned" else UNENDED
+
+
+def note_on(cause: str, patients: int) -> dict[str, int]:
+    """For a Summary's `damage`. It counts as none, since most hospitals have some every day."""
+    return {f"{_NOTE}{patients:,} patient{'s' * (patients != 1)} with {cause}": 0}
+
+
+def split_notes(damage: Mapping[str, int]) -> tuple[dict[str, int], list[str]]:
+    notes = [text for text in damage if text.startswith(_NOTE)]
+    return {text: count for text, count in damage.items() if text not in notes}, notes
+
+
+def _unclassed(
+    encounters: list[Encounter],
+    course: Course,
+    at: float,
+    classes: Collection[str],
+    outpatient: Collection[str],
+) -> Iterator[str]:
+    for one in encounters:
+        if one.status in VOID or (name := class_of(one, classes)) in classes or is_standard(name):
+            continue
+        if class_of(one, outpatient) in outpatient:
+            continue
+        stay = stay_of(one, Calendar(course.calendar.zone))
+        if stay.start <= at and (at < stay.end or stay.under_way):
+            what = f"the class {name[:_LONGEST_CLASS]!r}" if name else "no class"
+            fix = (
+                "add it to inpatient_classes or outpatient_classes in the configuration"
+                if name
+                else 'if no such one is a stay, add "" to outpatient_classes in the configuration'
+            )
+            yield f"an Encounter under way has {what}; {fix}"

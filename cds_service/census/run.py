@@ -13,9 +13,11 @@ from msgspec.structs import replace
 from cds_service.assess import CLOCK_SKEW, Assessor
 from cds_service.batch.results import Account, Done
 from cds_service.batch.run import USUAL_TYPES, Batch
+from cds_service.census.doubts import PLANNED, UNENDED, note_on
 from cds_service.census.guard import checked
 from cds_service.census.patient import InHospital, Line, Visit
 from cds_service.census.plan import Plan
+from cds_service.census.presence import UNREAD_STAY, Round
 from cds_service.errors import BadInput
 from cds_service.fhir.resources import RECORD_TYPES
 from cds_service.store.answers import Answer, answers_until
@@ -70,7 +72,7 @@ class Taker:
         visit = Visit(plan.at, hours, answers, is_kept, self.with_json, self._exported, unscored)
         # Doses are many, and only the daily inputs need them.
         types = USUAL_TYPES if self.with_json or self.assessor.daily_model else RECORD_TYPES
-        batch = Batch(self.assessor, visit, types, InHospital(plan.at), **self.options or {})
+        batch = Batch(self.assessor, Round(visit), types, InHospital(plan.at), **self.options or {})
         with closing(self._lines(batch, visit, doubts)) as lines:
             for line in lines:
                 entry = line.entry
@@ -80,10 +82,13 @@ class Taker:
                 if entry.group == "not-assessed":
                     whys[f"a patient was not assessed: {entry.unread[0]}"] += 1
                 show(line)
+        notes: dict[str, int] = {}
+        for cause in (PLANNED, UNENDED):
+            notes |= note_on(cause, doubts.pop(cause)) if cause in doubts else {}
         return Summary(
             source=self.plan.source,
             wards=[wards[place] for place in sorted(wards, key=_ward_order)],
-            damage=dict(doubts.most_common()) | _damage_in(batch.account) | whys,
+            damage=dict(doubts.most_common()) | _damage_in(batch.account) | whys | notes,
             partial=bool(batch.account.may_miss_patients or doubts),
             incomplete=sorted(batch.account.incomplete),
             exported=self._exported,
@@ -102,8 +107,11 @@ class Taker:
                     line = visit.not_assessed(Entry(result.patient, ""), result.why)
                 elif isinstance(result.value, Line):
                     line = result.value
+                # Unless those that were lost could be anybody's.
+                elif UNREAD_STAY in result.value and "Encounter" not in batch.account.incomplete:
+                    line = visit.not_assessed(Entry(result.patient, ""), UNREAD_STAY)
                 else:
-                    doubts.update(result.value)
+                    doubts.update(why for why in result.value if why != UNREAD_STAY)
                     continue
                 # The list holds an id once. Only documents from different servers can repeat one.
                 if not plan.why_not_kept:

@@ -115,6 +115,23 @@ def admission_at(admissions: list[Admission], at: float) -> Admission | None:
     return next((found for found in reversed(admissions) if found.covers(at)), None)
 
 
+def unconfirmed(
+    encounters: Iterable[Encounter], classes: Collection[str], zone: tzinfo | None, at: float
+) -> list[Encounter]:
+    """Oldest first, those that should have begun and are not said to have, or were never ended."""
+    calendar, found = Calendar(zone), []
+    for one in encounters:
+        if one.status in ("planned", "unknown", None) and class_of(one, classes) in classes:
+            period = one.period or Period()
+            start = calendar.start(period.start)
+            if one.status == "planned":
+                is_unsure = ALWAYS < start <= at
+            else:
+                is_unsure = calendar.end(period.end) == NEVER and start + UNCLOSED <= at
+            found += [(start, one)] * is_unsure
+    return [one for _, one in sorted(found, key=lambda pair: pair[0])]
+
+
 def admissions_of(
     encounters: Iterable[Encounter],
     patient: Patient | None,

@@ -66,3 +66,10 @@ def test_a_stay_in_progress_past_its_expected_end_is_searched(server):
     late = admission(ago(9), ago(5), status="in-progress", **of("p1"))
     server.replies["Encounter"] = lambda h: search if "patient=" in h.path else bundle(late)
     assert list(read(server.remote(read="search"))[0]) == ["p1"]
+
+
+@pytest.mark.parametrize("status", ["planned", "unknown"])
+def test_an_admission_that_nobody_confirmed_is_searched_last(server, status):
+    stays = admission(ago(40), status=status, **of("p1")), admission(ago(2), **of("p2"))
+    server.replies["Encounter"] = lambda h: search if "patient=" in h.path else bundle(*stays)
+    assert list(read(server.remote(read="search"))[0]) == ["p2", "p1"]

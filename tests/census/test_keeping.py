@@ -241,8 +241,8 @@ def test_encounters_that_cannot_be_placed_are_counted(hospital):
     )
     assert hospital.census().keys() == {"p0"}
     summary = hospital.standing().list.summary
-    assert summary.partial and summary.damage == {
-        "an Encounter under way has the class 'I', which is not in inpatient_classes": 2,
+    assert summary.partial and {why.split(";")[0]: n for why, n in summary.damage.items()} == {
+        "an Encounter under way has the class 'I'": 2,
         "an Encounter under way has no class": 1,
         "malformed Encounter: a date is not valid": 1,
     }

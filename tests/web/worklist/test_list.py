@@ -9,7 +9,7 @@ import pytest
 from cds_service.errors import BadInput
 from cds_service.fhir.dates import DAY
 from cds_service.web.worklist import routes
-from tests.census.hospital import MORNING, in_hospital, inpatient, pulse, screen
+from tests.census.hospital import MORNING, before, in_hospital, inpatient, pulse, screen
 from tests.support import charts as c
 from tests.support.models import daily_model, install
 from tests.web.worklist.team import COLLEAGUE
@@ -36,6 +36,14 @@ def test_by_ward_ranked_and_filtered(team):
     assert "Ward 2 (1) Ward 10 (2) Ward not known (1)" in text and "%" not in text
     assert "2 patients · 1 high risk · 1 overdue" in text and "may be here too: 1" in text
     assert "missing from the export (1)" in text
+
+
+def test_an_admission_that_was_only_planned_is_counted_without_a_warning(team):
+    planned = c.admission(before(days=3), status="planned")
+    team.census(inpatient("a", screen(False)), inpatient("b", stay=planned))
+    text = team.sign_in().text()
+    assert "Not listed: 1 patient with an admission that is still planned" in text
+    assert "may be missing" not in text and "could not be used" not in text
 
 
 def test_an_old_list_and_a_failed_run_are_marked(team):
