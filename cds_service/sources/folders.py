@@ -49,7 +49,7 @@ def _walk(folder: Path, seen: set[Path], absent: dict[Path, str]) -> Iterator[Pa
             elif _UNFINISHED.search(path.name):
                 absent[path] = "an unfinished download"
             elif _ARCHIVE.search(path.name):
-                absent[path] = "packed, and not as .gz"
+                absent[path] = "an archive that is no gzip; unpack it"
             elif path.is_file() and _is_data(path, absent):
                 yield path
             elif not path.exists() and (is_data or not path.suffix[1:].isalpha()):
@@ -71,5 +71,5 @@ def _is_data(path: Path, absent: dict[Path, str]) -> bool:
     if not path.suffix:
         return bool(_OBJECT.match(head)) or head.startswith(_GZIP)
     if _OBJECT.match(head) and b'"resourceType"' in head:
-        absent[path] = "FHIR that is not read, as its name does not end in .json or .ndjson"
+        absent[path] = "FHIR that is not read; give it the ending .ndjson, or remove it"
     return False

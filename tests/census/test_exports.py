@@ -142,5 +142,7 @@ def test_a_file_that_never_came_is_missed_by_the_manifest(hospital, files, count
 def test_diagnoses_that_cannot_be_read_do_not_pass_for_none(hospital, files, name, text):
     path = (files / "Condition.ndjson").rename(files / name)
     path.write_text(path.read_text() if text is None else text)
+    said = hospital.run("census", "--quiet").stderr
+    assert "Warning: a file: " in said and name not in said
     assert "Condition" in summary(hospital).incomplete
     assert {entry.group for entry in hospital.listed().values()} == {"unread"}
