@@ -27,7 +27,8 @@ def server():
 
 @pytest.fixture
 def risk(server, tmp_path):
-    return lambda: Ehr(tmp_path, [server.base]).cards(request_for(server))["deliriumRisk"]
+    ehr = Ehr(tmp_path, [server.base], deadline_seconds=30)
+    return lambda: ehr.cards(request_for(server))["deliriumRisk"]
 
 
 def test_a_call_with_no_prefetch_member_and_no_server_is_412(ehr):

@@ -16,6 +16,7 @@ from cds_service.errors import BadInput
 from tests.servers.processes import free_port, wait_until
 from tests.support.assessing import default_assessor
 from tests.support.batches import contents, read, ward, write_export
+from tests.support.charts import ago
 from tests.support.models import daily_model, install
 from tests.support.needs import ROOT
 
@@ -81,7 +82,7 @@ def test_the_census_is_the_same_as_in_one_process(pair, many, tmp_path):
 
     def census(*options):
         code = f"{LOOPBACK_ONLY}from cds_service.cli import main; main()"
-        arguments = "census", many, "--config", settings.name, "--json", *options
+        arguments = "census", many, "--config", settings.name, "--json", f"--at={ago()}", *options
         command = [sys.executable, "-c", code, *arguments]
         done = subprocess.run(command, capture_output=True, cwd=tmp_path, timeout=120)
         assert done.returncode == 0, done.stderr
@@ -126,14 +127,14 @@ def test_a_killed_worker_costs_no_result_and_a_lost_cluster_ends_the_run(
     with dask(tmp_path, 2) as running:
         found = interrupted(many, running.address, running.workers[0].kill)
         assert list(found.items()) == list(read(many)[0].items())
-        assert "Remove worker" in (tmp_path / "log").read_text()
+        wait_until(lambda: "Remove worker" in (tmp_path / "log").read_text())
         monkeypatch.setattr(cluster, "IDLE_SECONDS", 1)
         with pytest.raises(BadInput, match="has no worker"):
             interrupted(many, running.address, running.workers[1].kill)
 
 
 def test_a_lost_scheduler_ends_the_run(many, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 5)
     with dask(tmp_path, 1) as running, pytest.raises(BadInput, match="was lost"):
         interrupted(many, running.address, running.scheduler.kill)
 

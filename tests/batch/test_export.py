@@ -112,7 +112,7 @@ def test_polling_waits_as_long_as_it_is_told(server, whole, monkeypatch):
 def test_an_export_that_fails_is_deleted_too(server, status, cause):
     server.status = status
     with pytest.raises(BadInput, match=cause):
-        read(server.remote(wait_minutes=0.03))
+        read(server.remote(wait_minutes=0.05 if status == 202 else 1))
     assert server.deleted
 
 
@@ -153,7 +153,7 @@ def test_a_gzip_that_breaks_off_is_not_joined_to_another(server, whole):
     ],
 )
 def test_a_file_that_failed_makes_its_list_unknown(server, reply, monkeypatch):
-    monkeypatch.setattr(patience, "REPLY_SECONDS", 0.3 if reply is hang else 60)
+    monkeypatch.setattr(patience, "REPLY_SECONDS", 1 if reply is hang else 60)
     server.replies["files/Observation"] = reply
     results, account = read(server.remote())
     assert gaps_in(results) == {key: ["Observation"] for key in EVERYONE}

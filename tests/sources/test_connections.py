@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from cds_service.sources.server import TOO_SLOW, Server, Unreadable
 from tests.support.charts import NOW, patient
-from tests.support.mock_fhir import MockFhir, Reply, cut_off, drip
+from tests.support.mock_fhir import AMPLE, MockFhir, Reply, cut_off, drip
 
 CA_VARIABLES = "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"
 
@@ -76,7 +76,7 @@ def proxy(secure, monkeypatch):
         yield proxy
 
 
-def read(base, seconds=5, token="secret"):
+def read(base, seconds=AMPLE, token="secret"):
     """Why the Patient could not be read; empty if it could."""
     try:
         Server(base, time.monotonic() + seconds, token).read("Patient", "p1")
@@ -94,9 +94,9 @@ def test_a_connection_is_kept_even_after_an_error_until_it_has_been_idle(server,
     assert (read(server.base), len(server.connections)) == ("", 2)
 
 
-def test_a_pooled_connection_carries_no_earlier_token_or_deadline(secure):
-    assert read(secure.base, 0.5, "first") == ""
-    time.sleep(0.6)
+def test_a_pooled_connection_carries_no_earlier_token_or_deadline(secure, skip_ahead):
+    assert read(secure.base, 10, "first") == ""
+    skip_ahead(11)
     assert read(secure.base, token=None) == ""
     assert [r.headers["Authorization"] for r in secure.requests] == ["Bearer first", None]
     assert len(secure.connections) == 1

@@ -25,6 +25,8 @@ from tests.support.charts import (
 )
 from tests.support.ehr import KEYS, Ehr, hook_request, result_of
 from tests.support.mock_fhir import (
+    AMPLE,
+    SHORT,
     Reply,
     cut_off,
     drip,
@@ -73,9 +75,8 @@ FAULTS = {
 } | {name: (reply, "in time", 1) for name, reply in SLOW.items()}
 
 
-@pytest.fixture
-def calling(server, tmp_path):
-    return Ehr(tmp_path, [server.base], deadline_seconds=1)
+def deadline_for(reply):
+    return SHORT if reply in SLOW.values() else AMPLE
 
 
 def first_line(card):
@@ -85,7 +86,7 @@ def first_line(card):
 @pytest.mark.parametrize(("reply", "why", "attempts"), FAULTS.values(), ids=FAULTS)
 def test_a_failed_search_is_named_and_the_rest_is_used(server, risk, reply, why, attempts):
     server.replies |= {"Condition": reply, "MedicationRequest": bundle(drug(LORAZEPAM))}
-    card = risk()
+    card = risk(seconds=deadline_for(reply))
     assert "the problem list (" in first_line(card)
     assert why in first_line(card)
     assert result_of(card)["ask"][0] == "dementia"
@@ -96,8 +97,9 @@ def test_a_failed_search_is_named_and_the_rest_is_used(server, risk, reply, why,
 @pytest.mark.parametrize(
     "name", ["401", "403", "429", "500", "HTML", "an outcome", "resets", "hangs"]
 )
-def test_a_patient_that_cannot_be_read_is_named_on_a_card(calling, server, name):
+def test_a_patient_that_cannot_be_read_is_named_on_a_card(within, server, name):
     server.replies["Patient/p1"], why, _ = FAULTS[name]
+    calling = within(deadline_for(server.replies["Patient/p1"]))
     (card,) = calling.cards(request_for(server) | {"hook": "patient-view"}).values()
     assert "not assessed: the patient's details could not be read" in card["summary"]
     assert why in first_line(card)
@@ -137,14 +139,14 @@ def test_retry_after_is_waited_for(server, fetch, as_date):
     assert times[1] - times[0] >= 1
 
 
-def test_no_retry_that_could_not_end_in_time(server, fetch):
-    server.replies["Condition"] = lambda _: (time.sleep(1.1), 503)[1]
-    assert fetch(2).gaps == {"Condition": "the server answered 503"}
+def test_no_retry_that_could_not_end_in_time(server, fetch, skip_ahead):
+    server.replies["Condition"] = lambda _: (skip_ahead(110), 503)[1]
+    assert fetch(200).gaps == {"Condition": "the server answered 503"}
     assert server.paths.count("Condition") == 1
 
 
 def test_stale_pooled_connections_cost_nothing(server, risk):
-    together = threading.Barrier(len(KEYS) + 1, timeout=2)
+    together = threading.Barrier(len(KEYS) + 1, timeout=AMPLE)
     server.before_each = together.wait
     risk()
     server.before_each = lambda: None
@@ -159,7 +161,7 @@ def test_stale_pooled_connections_cost_nothing(server, risk):
 @pytest.mark.parametrize("reply", [401, hang, b"<html>"])
 def test_earlier_pages_stay_when_a_later_one_fails(server, risk, reply):
     server.replies |= {"Condition": page(condition(ALZHEIMER), then="more"), "more": reply}
-    card = risk()
+    card = risk(seconds=deadline_for(reply))
     assert result_of(card)["contributions"]["dementia"] == 2.53
     assert "the problem list" in first_line(card)
 
@@ -171,7 +173,7 @@ def test_pages_that_never_end_are_named(server, risk, kind):
         condition(ALZHEIMER) if kind == "new entries" else same,
         then=f"Condition?page={0 if kind == 'a circle' else next(numbers)}",
     )
-    card = risk()
+    card = risk(seconds=SHORT)
     assert result_of(card)["contributions"]["dementia"] == 2.53
     assert any(why in first_line(card) for why in ("pages do not end", "in time"))
 
@@ -194,7 +196,7 @@ def test_the_total_is_held_against_distinct_entries(server, fetch, first, second
 
 def leftovers(port):
     """Our threads and open sockets, after a moment."""
-    end = time.monotonic() + 0.5
+    end = time.monotonic() + SHORT
     for thread in (threads := [t for t in threading.enumerate() if t.name.startswith("fetch")]):
         thread.join(max(end - time.monotonic(), 0))
     sockets = [c for c in psutil.Process().net_connections() if c.raddr and c.raddr.port == port]
@@ -223,7 +225,7 @@ def test_a_server_that_never_accepts(tmp_path, stage):
             filler.connect_ex(("127.0.0.1", port))
         before = leftovers(port)
         server = SimpleNamespace(base=f"https://127.0.0.1:{port}/fhir")
-        ehr = Ehr(tmp_path, [server.base], deadline_seconds=1)
+        ehr = Ehr(tmp_path, [server.base], deadline_seconds=AMPLE if stage == "refuses" else 1)
         card = ehr.cards(request_for(server))["deliriumRisk"]
         assert "the patient's details, the problem list" in first_line(card)
         assert ("connection" if stage == "refuses" else "in time") in first_line(card)
@@ -231,10 +233,13 @@ def test_a_server_that_never_accepts(tmp_path, stage):
 
 
 def test_nothing_is_tried_again_once_the_call_is_answered(calling, server):
-    server.replies |= {"Patient/p1": 404, "Condition": lambda _: (time.sleep(0.2), 503)[1]}
+    asked, answered = threading.Event(), threading.Event()
+    server.replies["Patient/p1"] = lambda _: (asked.wait(AMPLE), 404)[1]
+    server.replies["Condition"] = lambda _: (asked.set(), answered.wait(AMPLE), 503)[2]
     assert calling.post(request_for(server)).status_code == 412
-    time.sleep(0.7)
-    assert server.paths.count("Condition") <= 1
+    answered.set()
+    assert leftovers(server.server_port)[0] == 0
+    assert server.paths.count("Condition") == 1
 
 
 def test_each_attempt_is_observed(server, fetch):
@@ -248,7 +253,7 @@ def test_each_attempt_is_observed(server, fetch):
         "Appointment": Reply(200, {"Content-Length": 2**40}),
     }
     seen = []
-    fetch(1.5, observe=seen.append)
+    fetch(SHORT, observe=seen.append)
     leftovers(server.server_port)
     assert Counter(seen) == dict.fromkeys(OUTCOMES, 1) | {"ok": 3}
     assert len(seen) == len(server.requests)

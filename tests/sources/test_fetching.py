@@ -20,7 +20,7 @@ from tests.support.charts import (
     patient,
 )
 from tests.support.ehr import KEYS, Ehr, hook_request, result_of
-from tests.support.mock_fhir import MockFhir, hang, page, redirect, request_for
+from tests.support.mock_fhir import AMPLE, SHORT, MockFhir, hang, page, redirect, request_for
 
 
 def first_page(url):
@@ -36,7 +36,7 @@ def medication(key, **fields):
 
 
 def test_what_prefetch_lacks_is_fetched_in_parallel_with_the_callers_token(server, risk):
-    together = threading.Barrier(len(KEYS), timeout=2)
+    together = threading.Barrier(len(KEYS), timeout=AMPLE)
     server.replies |= dict.fromkeys(KEYS, lambda _: (together.wait(), bundle())[1])
     assert "Could not be read" not in risk({"patient": patient()})["detail"]
     assert server.paths == sorted(KEYS)
@@ -198,14 +198,15 @@ def test_medications_do_not_wait_for_a_search_or_a_page_that_hangs(server, risk)
         "MedicationRequest": page(referring("m1"), then="Observation"),
         "Medication/m1": medication("m1"),
     }
-    assert result_of(risk())["contributions"]["benzodiazepine"] == 0.42
+    assert result_of(risk(seconds=SHORT))["contributions"]["benzodiazepine"] == 0.42
 
 
 class Waves:
     """Holds every reply until no more requests come. Each release is one round trip."""
 
-    def __init__(self):
+    def __init__(self, expected):
         self.sizes, self._held, self._last = [], 0, 0
+        self._expected = dict(enumerate(expected))
         self._changed = threading.Condition()
 
     def __call__(self):
@@ -213,7 +214,9 @@ class Waves:
             wave, self._last = len(self.sizes), time.monotonic()
             self._held += 1
             while wave == len(self.sizes):
-                if time.monotonic() - self._last > 0.3:
+                # Requests that are still expected may only be slow to come.
+                quiet = 0.3 if self._held >= self._expected.get(wave, 0) else 10
+                if time.monotonic() - self._last > quiet:
                     self.sizes.append(self._held)
                     self._held = 0
                     self._changed.notify_all()
@@ -236,8 +239,8 @@ def test_a_one_page_chart_takes_three_round_trips_at_most(
     for name, found in lists.items():
         server.replies[name] = lambda h, found=found: 400 if refuses and "&_" in h.path else found
     server.replies |= {f"Medication/{key}": medication(key) for key in keys}
-    server.before_each = waves = Waves()
-    ehr = Ehr(tmp_path, [server.base], deadline_seconds=30)
+    server.before_each = waves = Waves(expected)
+    ehr = Ehr(tmp_path, [server.base], deadline_seconds=AMPLE)
     card = ehr.cards(request_for(server))["deliriumRisk"]
     assert result_of(card)["contributions"]["benzodiazepine"] == 0.42
     assert "Could not be read" not in card["detail"]

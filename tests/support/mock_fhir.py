@@ -13,6 +13,9 @@ from urllib.parse import urlsplit
 from tests.support.charts import HIP, bundle, draft_order, patient
 from tests.support.ehr import hook_request
 
+# Seconds. A test that waits for its deadline has a short one, which the other replies must meet.
+AMPLE, SHORT = 30, 3
+
 
 @dataclass
 class Reply:
@@ -118,7 +121,7 @@ def in_turn(*replies):
 
 
 def hang(handler):
-    handler.server.released.wait(10)
+    handler.server.released.wait(60)
 
 
 def drip(start, drop=b" "):
