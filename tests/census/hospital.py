@@ -3,7 +3,6 @@
 import json
 import time
 from collections import defaultdict
-from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from click.testing import CliRunner
@@ -20,10 +19,9 @@ from cds_service.store.engines import transaction
 from cds_service.store.runs import standing_of
 from tests.support import charts as c
 from tests.support import models
+from tests.support.charts import ZONE
 from tests.support.ehr import ISSUER, PUBLIC_URL, Ehr
 
-# A zone in which it is now about noon, so that no test runs across 05:00.
-ZONE = f"Etc/GMT{datetime.now(UTC).hour - 12:+}"
 CALENDAR = Calendar(ZoneInfo(ZONE))
 MORNING = last_morning(time.time(), CALENDAR)
 SERVER = "https://ehr.example.org/fhir"

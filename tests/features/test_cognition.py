@@ -105,7 +105,7 @@ def cam_items(*answers):
     ],
 )
 def test_delirium_now(records, expected):
-    assert value("delirium_now", *records) is expected
+    assert value("delirium_now", *records, at=ago()) is expected
 
 
 def test_a_negative_screen_from_a_cut_off_list_is_not_a_no():

@@ -4,6 +4,10 @@ import itertools
 from datetime import UTC, datetime, timedelta
 
 NOW = datetime.now(UTC).replace(microsecond=0)
+# Midnight exactly is read as a date without a time, so no whole hours from now may fall on it.
+NOW -= timedelta(seconds=NOW.second == 0)
+# Here it is about noon of NOW's date, so that no test runs across midnight or 05:00.
+ZONE = f"Etc/GMT{NOW.hour - 12:+}"
 SUBJECT = {"reference": "Patient/p1"}
 
 SNOMED = "http://snomed.info/sct"

@@ -1,15 +1,22 @@
 import json
 import shutil
+import time
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from werkzeug.wrappers import Response
 
 from cds_service.web.demo.launch import serving
+from tests.support.charts import ZONE
 from tests.support.needs import need
 from tests.web.harness import HOSTILE, Demo, stub
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+# Windows has no way to change it.
+reread_zone = getattr(time, "tzset", lambda: None)
+
+# As long as Playwright waits for anything else. A busy machine can miss its usual five seconds.
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +43,17 @@ def page(browser):
 
 
 @pytest.fixture
-def demo():
+def at_noon():
+    """The demo keeps this machine's time zone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", ZONE)
+        reread_zone()
+        yield
+    reread_zone()
+
+
+@pytest.fixture
+def demo(at_noon):
     with serving(None, 0) as url:
         yield Demo(url)
 

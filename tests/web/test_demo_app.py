@@ -34,6 +34,7 @@ def answer_and_save(app, button="Save answers"):
     app.get_by_role("textbox", name="How long will the operation take?").fill("200")
     for choice in ("asa_class-4", "moca_memory-0", "frailty-6"):
         app.locator(f"#{choice}").click()
+        expect(app.locator(f"#row-{choice.partition('-')[0]}")).to_contain_text("Your answer")
     expect(app.locator("#unsaved")).to_contain_text("4 changes")
     press(app, button)
     expect(app.locator("#messages .good").first).to_be_visible()

@@ -157,7 +157,7 @@ def clinic_in(folder, store=None, app=None, clients=None, path="", settings=None
             url + path,
             clients(client) if clients else (client,),
             store=store or f"sqlite:///{folder / 'store.db'}",
-            **{"timezone": "UTC"} | (settings or {}),
+            **{"timezone": c.ZONE} | (settings or {}),
         )
         application = site.create_app(service := Service(config))
         yield Clinic(url + path, ehr, signer, service)

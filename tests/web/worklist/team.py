@@ -17,7 +17,7 @@ from cds_service.store.migrate import migrate
 from cds_service.store.rounds import audit_of
 from cds_service.web.demo.oauth import CLIENT_ID
 from cds_service.web.demo.records import USER
-from tests.census.hospital import MORNING, ZONE, export
+from tests.census.hospital import MORNING, export
 from tests.web.app.clinic import clinic_in
 
 COLLEAGUE = "Practitioner/colleague"
@@ -79,13 +79,12 @@ class Member:
 
 
 @contextmanager
-def team_in(folder, users=(USER, COLLEAGUE), more=lambda client: (), settings=None, **options):
+def team_in(folder, users=(USER, COLLEAGUE), more=lambda client: (), **options):
     """`more` makes further clients from the usual one. With no `users`, there is no worklist."""
 
     def clients(client):
         worklist = None if users is None else Worklist(CLIENT_ID, users=users)
         return replace(client, worklist=worklist), *more(client)
 
-    settings = {"timezone": ZONE} | (settings or {})
-    with clinic_in(folder, clients=clients, settings=settings, **options) as clinic:
+    with clinic_in(folder, clients=clients, **options) as clinic:
         yield Team(clinic, folder)

@@ -20,7 +20,7 @@ def test_the_demos_ward_is_reached_through_its_sign_in_and_worked_by_keyboard(pa
     page.on("request", lambda request: asked.append(request.url))
     page.goto(demo.url)
     page.goto(demo.url + page.get_by_role("link", name="Ward worklist").get_attribute("href"))
-    expect(page.locator(ROWS)).to_have_count(11, timeout=30_000)
+    expect(page.locator(ROWS)).to_have_count(11)
     assert all(url.startswith(demo.url) for url in asked)
     assert any("/oauth/authorize" in url for url in asked)
     first = page.locator(ROWS).first
@@ -76,7 +76,7 @@ def troubled(open_team, tmp_path):
 def test_every_kind_of_row_and_notice_fits_and_passes_axe(page, troubled, width):
     page.set_viewport_size({"width": width, "height": 900})
     page.goto(f"{troubled.home}/launch")
-    expect(page.locator(ROWS)).to_have_count(100, timeout=30_000)
+    expect(page.locator(ROWS)).to_have_count(100)
     expect(page.locator(".notice.bad").first).to_contain_text("Today's list is missing")
     expect(page.locator("[data-patient=odd] .name")).to_have_text(HOSTILE)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
