@@ -82,7 +82,7 @@ class _Dating:
         return max(known, self._end(diagnoses.onset_of(condition)))
 
     def _observation(self, observation: Observation) -> float:
-        return self._times.placed(taken_at(observation), observation.issued)[0]
+        return self._latest(self._times.placed(taken_at(observation), observation.issued)[0])
 
     def _drug(self, record: drugs.Taken) -> float:
         if (drug := drugs.drug_of(record, self._uses, self._calendar)) is None:
@@ -103,4 +103,8 @@ class _Dating:
         return self._end(period.end or period.start)
 
     def _end(self, date: str | None) -> float:
-        return self._calendar.end(date, ALWAYS)
+        return self._latest(self._calendar.end(date, ALWAYS))
+
+    def _latest(self, instant: float) -> float:
+        """Many exports write a date alone as its midnight."""
+        return max(instant, self._calendar.latest(instant) - 0.001)

@@ -1,11 +1,13 @@
 """Which operation the assessment is about."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cds_service.chart.facts import Chart, Intervention
-from cds_service.fhir.dates import ALWAYS, DAY, NEVER
+from cds_service.fhir.dates import ALWAYS, DAY, NEVER, Calendar
 from cds_service.terminology.operations import Kind
 
 AFTERWARDS = 7 * DAY
@@ -72,7 +74,7 @@ def find_operation(chart: Chart, at: float, visible: float) -> Operation | None:
     return _case_of(lead, records if begun else planned, performed, bool(signed), begun)
 
 
-def performed_cases(chart: Chart) -> list[Operation]:
+def performed_cases(chart: Chart, calendar: Calendar) -> list[Operation]:
     """Every dated operation that has begun, once, oldest first."""
     records = [r for r in chart.interventions if r.service.is_operation and not r.proposed]
     performed = [r for r in records if r.start > ALWAYS and _has_begun(r, NEVER)]
@@ -83,7 +85,19 @@ def performed_cases(chart: Chart) -> list[Operation]:
         if lead.source not in taken and not any(_same_sitting(lead, c.records[0]) for c in cases):
             cases.append(_case_of(lead, records, performed, False, True))
             taken.update(record.source for record in cases[-1].records)
+    timed = [r for r in performed if r.is_procedure and calendar.latest(r.start) == r.start]
+    cases = [_from_first_cut(case, timed, performed) for case in cases]
     return sorted(cases, key=lambda case: case.start)
+
+
+def _from_first_cut(
+    case: Operation, timed: list[Intervention], performed: list[Intervention]
+) -> Operation:
+    """The weightiest procedure of a sitting may have begun hours after the first."""
+    lead = case.records[0]
+    parts = [r for r in timed if r in case.records or (_same_sitting(lead, r) and not _minor(r))]
+    start = min([case.start, *(part.start for part in parts)])
+    return replace(case, start=start, previous=_previous(case.records, start, performed))
 
 
 def _same_sitting(one: Intervention, other: Intervention) -> bool:
@@ -99,11 +113,15 @@ def _case_of(
 ) -> Operation:
     case = [lead, *sorted((r for r in others if r is not lead and _same_case(lead, r)), key=_order)]
     start = next((r.start for r in case if r.start > ALWAYS), NEVER)
+    return Operation(tuple(case), signing, start, begun, _previous(case, start, performed))
+
+
+def _previous(case: Sequence[Intervention], start: float, performed: list[Intervention]) -> float:
     sources = {record.source for record in case}
     earlier = [
         r.start for r in performed if r.source not in sources and not _minor(r) and r.start < start
     ]
-    return Operation(tuple(case), signing, start, begun, max(earlier, default=ALWAYS))
+    return max(earlier, default=ALWAYS)
 
 
 def _has_begun(record: Intervention, visible: float) -> bool:

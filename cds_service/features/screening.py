@@ -34,7 +34,7 @@ def last_screen(course: Course, at: float) -> Screen | None:
 
 def performed_operations(course: Course) -> list[Operation]:
     """One for each case that has begun and is dated, oldest first."""
-    return performed_cases(course.chart)
+    return performed_cases(course.chart, course.calendar)
 
 
 def delirious_before(course: Course, start: float) -> bool:

@@ -67,6 +67,8 @@ class Origin:
     whole_admission: bool = False
     # Headings of a CSV.
     ignored: tuple[str, ...] = ()
+    # By patient, the first of their rows that --since left out.
+    first_seen: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,12 @@ class Cohort:
             }
         )
         digest = digest_of([self.origin.digest, instant]) if +left_out else self.origin.digest
-        return later.with_origin(digest=digest, left_out=self.origin.left_out + left_out)
+        earlier = sorted((case.at, case.patient) for case in self.cases if case.at < instant)
+        return later.with_origin(
+            digest=digest,
+            left_out=self.origin.left_out + left_out,
+            first_seen={patient: at for at, patient in reversed(earlier)},
+        )
 
     def columns(self, names: Iterable[str]) -> Floats:
         place = {name: column for column, name in enumerate(self.names)}

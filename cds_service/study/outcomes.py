@@ -83,6 +83,7 @@ class FollowUp:
     def __init__(self, outcomes: Outcomes, course: Course, site: Assessor) -> None:
         self._method, self._table = outcomes.method, outcomes.table
         self._selection, self._course, self._site = outcomes.selection, course, site
+        self._by_admission = outcomes.by_admission
 
     @cached_property
     def evidence(self) -> dict[Admission, Evidence]:
@@ -100,6 +101,12 @@ class FollowUp:
         listed = self._listed(self._table, self._course.admission_of(start), start - DAY, start)
         by_file = any(one.delirium and one.latest < start for one in listed)
         return by_file or screening.delirious_before(self._course, start)
+
+    def label_may_be_from_before(self, admission: Admission | None, start: float) -> bool:
+        """A whole admission's label would then be known already, as the history of delirium."""
+        if not (self._by_admission and admission):
+            return False
+        return any(one.positive for one in self._course.screens.between(admission.start, start))
 
     def after_operation(self, start: float) -> bool | None:
         admission, latest = self._course.admission_of(start), self._course.calendar.latest(start)

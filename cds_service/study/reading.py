@@ -21,7 +21,7 @@ from cds_service.features import screening
 from cds_service.features.daily import daily_gaps, daily_values
 from cds_service.features.moment import Moment
 from cds_service.features.operation import Operation
-from cds_service.fhir.dates import ALWAYS
+from cds_service.fhir.dates import ALWAYS, NEVER
 from cds_service.fhir.resources import CHART_TYPES, Record
 from cds_service.models import population
 from cds_service.models.spec import RecipeId
@@ -29,6 +29,7 @@ from cds_service.study.arrays import Floats
 from cds_service.study.cohort import Case, Cohort, Origin, digest_of
 from cds_service.study.inputs import About
 from cds_service.study.labels.actions import why_not_fitted_on
+from cds_service.study.labels.evidence import dated_course
 from cds_service.study.labels.lacking import lists_in, why_no_zero
 from cds_service.study.outcomes import FollowUp, Outcomes
 
@@ -76,7 +77,7 @@ class Reader:
         return CHART_TYPES if self.outcomes.needs_notes else USUAL_TYPES
 
     def __call__(self, site: Assessor, records: Records) -> Share:
-        course = Course(records, site.terms, site.calendar.zone, site.config.inpatient_classes)
+        course = dated_course(site, records)
         find = {"daily": self._days, "actions": self._admissions}.get(self.recipe, self._operations)
         person, share = person_of(records.patient), Share(lists=lists_in(records))
         for found in find(site, course, FollowUp(self.outcomes, course, site)):
@@ -91,12 +92,13 @@ class Reader:
     def _operations(self, site: Assessor, course: Course, then: FollowUp) -> Iterator[Found]:
         labelled = set()
         for operation in screening.performed_operations(course):
-            plans = {record.source for record in operation.records if record.recorded == ALWAYS}
-            earlier = known_before(course, operation.start, plans)
+            earlier = known_before(course, operation.start, _own_plans(operation, course))
             moment = _just_before(operation, site, site.chart(earlier.records))
             admission = course.admission_of(operation.start)
             if then.delirious_before(operation.start) or moment["delirium_now"].value:
                 yield "delirious just before the operation"
+            elif then.label_may_be_from_before(admission, operation.start):
+                yield "delirious earlier in an admission that has only one label"
             elif why := population.why_not(self.recipe, moment):
                 yield why
             elif then.is_one_sided:
@@ -153,6 +155,17 @@ class Reader:
                 yield self.outcomes.unknown
             else:
                 yield Case(found.patient, delirium, admission.start, found.age or 0), found.counts
+
+
+def _own_plans(operation: Operation, course: Course) -> set[str]:
+    """Those with no date of writing. One for a later time may be for a return to theatre."""
+    done = operation.records[0]
+    over = course.calendar.latest(done.start) if done.end == NEVER else done.end
+    return {
+        plan.source
+        for plan in operation.records
+        if plan.recorded == ALWAYS and (plan.start <= over or plan.links & done.links)
+    }
 
 
 def _just_before(performed: Operation, site: Assessor, chart: Chart) -> Moment:

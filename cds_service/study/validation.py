@@ -1,5 +1,6 @@
 """Tests a model on a site's patients, and moves its risks to theirs."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -33,9 +34,23 @@ class Recalibration:
 
 
 def validate(model: Model, cohort: Cohort) -> Scored:
+    cohort = _without_returning(model, cohort)
     folds.check_outcomes(cohort.patients, cohort.y)
     scores = cohort.served(Predictor(model))[np.newaxis]
     return Scored(cohort, scores, scores > working_threshold(model))
+
+
+def _without_returning(model: Model, cohort: Cohort) -> Cohort:
+    """Those who were readmitted, or were still in hospital, are no new patients to the model."""
+    until = _until(model)
+    seen = {patient for patient, at in cohort.origin.first_seen.items() if date_of(at) <= until}
+    new = cohort.take(np.flatnonzero([case.patient not in seen for case in cohort.cases]))
+    left_out = Counter({"the model may have been fitted on this patient": len(cohort) - len(new)})
+    return new.with_origin(left_out=cohort.origin.left_out + left_out)
+
+
+def _until(model: Model) -> str:
+    return max((fit.until for fit in model.fits), default="")
 
 
 def recalibrate(model: Model, before: Scored, plan: Plan, tables: dict[str, str]) -> Recalibration:
@@ -74,7 +89,7 @@ def seen_before(model: Model, cohort: Cohort) -> str:
             "These are the very data that the model was fitted or recalibrated on, so the figures "
             "below flatter it. Use the report that came with the model, or test on later patients."
         )
-    until = max((fit.until for fit in model.fits), default="")
+    until = _until(model)
     dated = cohort.instants[~np.isnan(cohort.instants)]
     if early := sum(date_of(at) <= until for at in dated):
         return (

@@ -144,6 +144,16 @@ def test_patients_from_the_time_of_training_get_a_warning_until_left_out(study, 
     assert study("validate", model, later, "--since", "2024-01-01")["data"]["left_out"]
 
 
+def test_a_patient_whom_the_model_was_fitted_on_is_no_test_of_it_later(study, knee, sheet):
+    rows = "80,3,1,a,2024-02-01", "80,3,1,a,2024-04-01", "70,4,0,b,2024-04-01"
+    rows += "75,3,1,c,2024-03-05", "75,3,1,c,2024-04-01"
+    file = sheet(f"{HEADER},patient,date", *rows)
+    write_model(step_knee(until="2024-03-01"), knee)
+    found = study("validate", knee, file, "--since", "2024-03-20")
+    assert (found["n"], found["patients"]) == (2, 2)
+    assert found["data"]["left_out"]["the model may have been fitted on this patient"] == 1
+
+
 def test_rows_outside_the_population_or_without_an_outcome_are_left_out(study, knee, sheet):
     found = study("validate", knee, sheet(HEADER, "80,3,1", "60,NA,0", "70,4,", "40,4,0"))
     assert found["data"]["left_out"] == {"no outcome": 1, "the model is for ages 50 and over": 1}

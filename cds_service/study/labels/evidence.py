@@ -35,8 +35,13 @@ class Evidence:
     lists: frozenset[str]
 
 
+def dated_course(site: Assessor, records: Records) -> Course:
+    """Unlike `site.course` it has no today, so the same records give the same rows on any day."""
+    return Course(records, site.terms, site.calendar.zone, site.config.inpatient_classes)
+
+
 def evidence_in(assessor: Assessor, records: Records) -> list[Evidence]:
-    return evidence_of(assessor.course(records))
+    return evidence_of(dated_course(assessor, records))
 
 
 def evidence_of(course: Course) -> list[Evidence]:
