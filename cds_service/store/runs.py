@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import (
     ColumnElement,
+    Connection,
     Engine,
     Update,
     bindparam,
@@ -121,6 +122,7 @@ class Writer:
         self.id = str(uuid.uuid4())
         self._engine, self._owner, self._at = engine, owner, at
         self._rows: list[dict[str, object]] = []
+        self._last: Run | None = None
 
     def add(self, entry: Entry, findings: bytes) -> None:
         self._rows.append(
@@ -146,13 +148,20 @@ class Writer:
             self._rows = []
 
     def last_list(self) -> Run | None:
+        """The list that this run is held against."""
         with transaction(self._engine, writing=False) as connection:
-            last = connection.execute(_LIST, self._owner._asdict() | {"whole": WHOLE}).first()
+            self._last = self._newest(connection)
+        return self._last
+
+    def _newest(self, connection: Connection) -> Run | None:
+        last = connection.execute(_LIST, self._owner._asdict() | {"whole": WHOLE}).first()
         return run_of(last) if last else None
 
     def publish(self, summary: Summary) -> None:
         self._flush()
         with transaction(self._engine, writing=True) as connection:
+            if (summary.partial or summary.incomplete) and self._newest(connection) != self._last:
+                raise BadInput("its data are damaged, and another run has just made a list")
             held = connection.scalar(select(func.count()).where(entries.c.run == self.id))
             ended = connection.execute(self._end(WHOLE, summary)).rowcount
             if held != summary.patients or not ended:

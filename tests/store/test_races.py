@@ -59,6 +59,20 @@ def test_a_signal_just_after_publishing_leaves_the_list(database):
     assert listed(database) == PATIENTS
 
 
+@pytest.mark.parametrize("damage", [{"partial": True}, {"incomplete": ["Observation"]}])
+def test_a_damaged_run_does_not_displace_a_list_that_it_was_not_held_against(database, damage):
+    at = time.time()
+    with (
+        runs.writing(database.engine, OWNER, at, "") as good,
+        runs.writing(database.engine, OWNER, at, "") as damaged,
+    ):
+        assert damaged.last_list() is None
+        good.publish(Summary())
+        with pytest.raises(BadInput, match="another run"):
+            damaged.publish(Summary(**damage))
+    assert runs.newest_list(database, OWNER).id == good.id
+
+
 def test_retention_never_shows_a_part_of_a_list(database, monkeypatch):
     with runs.writing(database.engine, OWNER, time.time(), "") as writer:
         fill(writer)
