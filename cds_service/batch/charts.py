@@ -67,13 +67,18 @@ def perform(job: Job[T], assessor: Assessor, chart: Undecoded) -> Outcome[T]:
         if len({record.id for record in found}) < len(found):
             resources[kind] = current(found, text)
     gaps = chart.gaps | {name: MALFORMED for _, name in outcome.malformed}
-    for records in _records(chart, resources):
-        records.gaps |= gaps
-        records.is_sorted = True
-        records.medications = _Medications(cast(Any, OnDemand(Medication, chart.find)))
-        records.locations = OnDemand(Location, chart.find)
-        outcome.results.append(attempt(job, assessor, records))
+    # The lists outlive the charts: memory that is freed in order is much quicker to use again.
+    charts = (_completed(records, chart, gaps) for records in _records(chart, resources))
+    outcome.results = [attempt(job, assessor, records) for records in charts]
     return outcome
+
+
+def _completed(records: Records, chart: Undecoded, gaps: dict[str, str]) -> Records:
+    records.gaps |= gaps
+    records.is_sorted = True
+    records.medications = _Medications(cast(Any, OnDemand(Medication, chart.find)))
+    records.locations = OnDemand(Location, chart.find)
+    return records
 
 
 def _records(chart: Undecoded, resources: dict[type[Record], list[Record]]) -> Sequence[Records]:

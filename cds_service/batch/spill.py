@@ -65,17 +65,22 @@ class Spill:
 
     def flush(self) -> None:
         if self._lines:
-            labels = np.frombuffer(b"".join(map(bytes, self._labels)), _LABEL)
-            order = np.argsort(labels["slot"], kind="stable")
-            labels, lines = labels[order], list(map(self._lines.__getitem__, order.tolist()))
-            firsts = np.flatnonzero(np.diff(_offsets(labels["size"])[:-1] // _CHUNK, prepend=-1))
-            spans = pairwise([*firsts.tolist(), len(lines)])
-            chunks = [lz4.block.compress(b"".join(lines[first:end])) for first, end in spans]
-            labels["packed"][firsts] = list(map(len, chunks))
-            with new_file(self._folder, ".run") as (path, out):
-                out.writelines([labels.tobytes(), *chunks])
-            self.runs.append(Run(str(path), len(order)))
+            self._write()
         self._lines, self._labels, self._size = [], [], 0
+
+    def _write(self) -> None:
+        labels = np.frombuffer(b"".join(map(bytes, self._labels)), _LABEL)
+        order = np.argsort(labels["slot"], kind="stable")
+        labels, places = labels[order], order.tolist()
+        firsts = np.flatnonzero(np.diff(_offsets(labels["size"])[:-1] // _CHUNK, prepend=-1))
+        chunks = [
+            lz4.block.compress(b"".join([self._lines[place] for place in places[first:end]]))
+            for first, end in pairwise([*firsts.tolist(), len(order)])
+        ]
+        labels["packed"][firsts] = list(map(len, chunks))
+        with new_file(self._folder, ".run") as (path, out):
+            out.writelines([labels.tobytes(), *chunks])
+        self.runs.append(Run(str(path), len(order)))
 
 
 @dataclass(frozen=True)
