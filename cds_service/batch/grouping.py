@@ -70,7 +70,8 @@ class Grouping:
                 self._damage.lost(part, roster)
             self._damage.unjoined(self._unjoined, roster)
             if self._wanted.select:
-                self._damage.require("Observation")
+                for name in ("Observation", "Condition", "MedicationRequest"):
+                    self._damage.require(name)
                 self._list_undecided(plan.chosen, roster)
             if absent := [key for key, found in roster.with_ids(self._wanted.only) if not found]:
                 raise BadInput(f"--patient {min(absent)!r}: not in the files")

@@ -1,10 +1,11 @@
 """Encounters that may put a patient in hospital, but cannot be told to."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from cds_service.chart.admissions import unconfirmed
 from cds_service.chart.course import Course
 from cds_service.chart.stays import OVER, VOID, class_of, inpatient, is_standard, stay_of
+from cds_service.config import Config
 from cds_service.fhir.dates import ALWAYS, Calendar
 from cds_service.fhir.resources import Encounter
 
@@ -12,20 +13,17 @@ from cds_service.fhir.resources import Encounter
 PLANNED = "an admission that is still planned, past its start"
 UNENDED = "an admission of unknown status and no end, not begun in the past 30 days"
 
-_NOTE = "Not listed: "
 _LONGEST_CLASS = 64
 
 
-def doubts_of(
-    course: Course, at: float, classes: Collection[str], outpatient: Collection[str] = ()
-) -> list[str]:
+def doubts_of(course: Course, at: float, config: Config) -> list[str]:
     """For a patient who is not known to be in hospital: a cause for each such Encounter."""
-    records = course.records
+    records, classes = course.records, config.inpatient_classes
     if records.patient.deceased_boolean or records.patient.deceased_date_time:
         return []
     encounters = records.owned(records.of(Encounter))
     not_over = [one for one in encounters if one.status not in OVER]
-    found = [*_unclassed(not_over, course, at, classes, outpatient)]
+    found = [*_unclassed(not_over, course, at, classes, config.outpatient_classes)]
     if course.admissions and course.admissions[0].calendar.met_bad_date:
         for one in inpatient(encounters, classes):
             stay = stay_of(one, calendar := Calendar(course.calendar.zone))
@@ -39,14 +37,8 @@ def cause_of(admission: Encounter) -> str:
     return PLANNED if admission.status == "planned" else UNENDED
 
 
-def note_on(cause: str, patients: int) -> dict[str, int]:
-    """For a Summary's `damage`. It counts as none, since most hospitals have some every day."""
-    return {f"{_NOTE}{patients:,} patient{'s' * (patients != 1)} with {cause}": 0}
-
-
-def split_notes(damage: Mapping[str, int]) -> tuple[dict[str, int], list[str]]:
-    notes = [text for text in damage if text.startswith(_NOTE)]
-    return {text: count for text, count in damage.items() if text not in notes}, notes
+def note_on(cause: str, patients: int) -> str:
+    return f"Not listed: {patients:,} patient{'s' * (patients != 1)} with {cause}."
 
 
 def _unclassed(

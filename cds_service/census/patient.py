@@ -12,6 +12,7 @@ from cds_service.advice.daily import daily_card
 from cds_service.assess import Assessment, Assessor
 from cds_service.batch.results import Done, attempt
 from cds_service.census.doubts import doubts_of
+from cds_service.census.presence import confirm_stay, unsettled
 from cds_service.census.ranking import ranked
 from cds_service.chart.admissions import Admission
 from cds_service.chart.course import Course
@@ -42,8 +43,8 @@ class InHospital:
 
     def __call__(self, assessor: Assessor, records: Records) -> bool:
         """Or may be."""
-        course, classes = assessor.course(records), assessor.config.inpatient_classes
-        return bool(course.admission_at(self.at) or doubts_of(course, self.at, classes))
+        course = assessor.course(records)
+        return bool(course.admission_at(self.at) or doubts_of(course, self.at, assessor.config))
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,17 @@ class Visit:
 
     def __call__(self, assessor: Assessor, records: Records) -> Line | list[str]:
         """The patient's line, or why it is not known whether they are in hospital."""
-        course, classes = assessor.course(records), assessor.config.inpatient_classes
+        course, caveat = assessor.course(records), ""
         admission = course.admission_at(self.at)
-        if not admission and (doubts := doubts_of(course, self.at, classes)):
-            return doubts
+        if not admission and (doubts := doubts_of(course, self.at, assessor.config)):
+            caveat = confirm_stay(assessor, records, self.at)
+            course = assessor.course(records)
+            if not (admission := course.admission_at(self.at)):
+                return unsettled(doubts, records)
         entry = self._who(course, admission)
+        assess = partial(self._assess, entry, course, admission, caveat)
         # Tried apart, so that a patient who cannot be assessed keeps a name and a ward.
-        result = attempt(partial(self._assess, entry, course, admission), assessor, records)
+        result = attempt(assess, assessor, records)
         return result.value if isinstance(result, Done) else self.not_assessed(entry, result.why)
 
     def not_assessed(self, entry: Entry, why: str) -> Line:
@@ -91,6 +96,7 @@ class Visit:
         entry: Entry,
         course: Course,
         admission: Admission | None,
+        caveat: str,
         assessor: Assessor,
         records: Records,
     ) -> Line:
@@ -110,7 +116,7 @@ class Visit:
         entry = ranked(entry, assessment.situation, daily)
         if entry.daily and entry.daily.above is not None:
             entry.daily.exported = self.exported
-        if admission and (doubt := admission.doubt(self.at)):
+        if doubt := caveat or (admission and admission.doubt(self.at)):
             entry.reasons += (doubt,)
         findings: dict[str, Any] = {}
         if self.with_findings:

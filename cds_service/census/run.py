@@ -17,7 +17,7 @@ from cds_service.census.doubts import PLANNED, UNENDED, note_on
 from cds_service.census.guard import checked
 from cds_service.census.patient import InHospital, Line, Visit
 from cds_service.census.plan import Plan
-from cds_service.census.presence import UNREAD_STAY, Round
+from cds_service.census.presence import UNREAD_STAY
 from cds_service.errors import BadInput
 from cds_service.fhir.resources import RECORD_TYPES
 from cds_service.store.answers import Answer, answers_until
@@ -72,7 +72,7 @@ class Taker:
         visit = Visit(plan.at, hours, answers, is_kept, self.with_json, self._exported, unscored)
         # Doses are many, and only the daily inputs need them.
         types = USUAL_TYPES if self.with_json or self.assessor.daily_model else RECORD_TYPES
-        batch = Batch(self.assessor, Round(visit), types, InHospital(plan.at), **self.options or {})
+        batch = Batch(self.assessor, visit, types, InHospital(plan.at), **self.options or {})
         with closing(self._lines(batch, visit, doubts)) as lines:
             for line in lines:
                 entry = line.entry
@@ -82,13 +82,12 @@ class Taker:
                 if entry.group == "not-assessed":
                     whys[f"a patient was not assessed: {entry.unread[0]}"] += 1
                 show(line)
-        notes: dict[str, int] = {}
-        for cause in (PLANNED, UNENDED):
-            notes |= note_on(cause, doubts.pop(cause)) if cause in doubts else {}
+        notes = [note_on(why, doubts.pop(why)) for why in (PLANNED, UNENDED) if why in doubts]
         return Summary(
             source=self.plan.source,
             wards=[wards[place] for place in sorted(wards, key=_ward_order)],
-            damage=dict(doubts.most_common()) | _damage_in(batch.account) | whys | notes,
+            damage=dict(doubts.most_common()) | _damage_in(batch.account) | whys,
+            notes=notes,
             partial=bool(batch.account.may_miss_patients or doubts),
             incomplete=sorted(batch.account.incomplete),
             exported=self._exported,

@@ -7,7 +7,6 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from cds_service.batch.scratch import scratch_folder
-from cds_service.census.doubts import split_notes
 from cds_service.census.plan import owner_of
 from cds_service.cli.findings import Finding
 from cds_service.config import Census, Client, Config
@@ -85,6 +84,6 @@ def _last_run(standing: Standing, calendar: Calendar) -> Iterator[Finding]:
         yield Finding("FAIL", f"today's census is missing; {text}", fix)
     else:
         yield Finding("ok", f"{text}: {counts_of(last.summary.wards)}")
-    if damage := split_notes(last.summary.damage)[0]:
+    if damage := last.summary.damage:
         text = f"it could not use {sum(damage.values()):,} items, as in: {next(iter(damage))}"
         yield Finding("warn", text, "mend the export; the worklist names more")

@@ -11,7 +11,6 @@ import click
 from cds_service import config
 from cds_service.advice.text import sentence
 from cds_service.assess import Assessor
-from cds_service.census.doubts import split_notes
 from cds_service.census.patient import Line
 from cds_service.census.plan import Plan, clients_for, plan_of
 from cds_service.census.run import Taker
@@ -67,16 +66,16 @@ def _take(
         taker = Taker(assessor, plan, as_json, options | {"progress": progress})
         summary = taker.take(show)
     _trim(first)
-    damage, (causes, notes) = Counter[str](), split_notes(summary.damage)
-    for cause, count in causes.items():
+    damage = Counter[str]()
+    for cause, count in summary.damage.items():
         damage[_without_files(cause, plan.paths) if quiet else cause] += count
     warn(damage)
     for text in _warnings(assessor, plan, summary):
         click.echo(f"Warning: {text}", err=True)
     title = f"Census as of {assessor.calendar.show(plan.at)}: {counts_of(summary.wards)}"
     click.echo(click.style(title, bold=True), err=as_json)
-    for text in notes:
-        click.echo(f"{text}.", err=as_json)
+    for text in summary.notes:
+        click.echo(text, err=as_json)
     for text in _ranking(assessor, first, summary):
         click.echo(text)
     kept = (

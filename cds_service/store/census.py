@@ -95,6 +95,8 @@ class Summary(Struct):
     wards: list[Ward] = []
     # What could not be read, and how often.
     damage: dict[str, int] = {}
+    # Who was left off, and why. Most hospitals have some every day, so they set off no alert.
+    notes: list[str] = []
     # Whether patients may be missing.
     partial: bool = False
     # The types whose list is whole for nobody.

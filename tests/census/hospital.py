@@ -42,7 +42,8 @@ def pulse(rate, hours=3):
 
 def inpatient(key, *more, age=80, ward="Ward A", stay=None, name=None):
     place = {"location": [{"location": {"display": ward}}]} if ward else {}
-    records = stay or c.admission(before(days=4), **place), c.hypertension(), *more
+    history = c.hypertension(), c.drug("Amoxicillin", status="completed")
+    records = stay or c.admission(before(days=4), **place), *history, *more
     person = c.patient(age, id=key, name=[{"text": name or f"Fictional {key}"}])
     return [person, *(r | {"subject": {"reference": f"Patient/{key}"}} for r in records)]
 

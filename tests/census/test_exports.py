@@ -146,3 +146,12 @@ def test_diagnoses_that_cannot_be_read_do_not_pass_for_none(hospital, files, nam
     assert "Warning: a file: " in said and name not in said
     assert "Condition" in summary(hospital).incomplete
     assert {entry.group for entry in hospital.listed().values()} == {"unread"}
+
+
+@pytest.mark.parametrize("kind", ["Observation", "Condition", "MedicationRequest"])
+def test_a_type_that_was_left_out_of_the_export_is_not_none(hospital, kind):
+    hospital.admit(inpatient("p1", screen(False)), inpatient("p2", screen(False)))
+    (hospital.files / f"{kind}.ndjson").unlink()
+    assert f"it holds no {kind} at all" in hospital.run("census").stderr
+    assert hospital.standing().list.summary.incomplete == [kind]
+    assert {line["census"]["group"] for line in hospital.census().values()} == {"unread"}

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cds_service.advice.text import percent, sentence
-from cds_service.census.doubts import split_notes
 from cds_service.store.census import GROUPS, Entry, counts_of, is_aged
 from cds_service.store.lists import Selection
 from cds_service.web.worklist.board import Board, Page, Past
@@ -108,8 +107,7 @@ class Words:
             yield Notice("warn", "This is an earlier list.", "Do not use it for today's round.", [])
         if run is None:
             return
-        causes, notes = split_notes(run.summary.damage)
-        damage = [f"{what} ({count:,})" for what, count in causes.items()]
+        damage = [f"{what} ({count:,})" for what, count in run.summary.damage.items()]
         if len(damage) > _MOST_DETAILS:
             damage[_MOST_DETAILS:] = [f"and {len(damage) - _MOST_DETAILS} more"]
         if run.summary.partial:
@@ -129,9 +127,9 @@ class Words:
         if board.is_withdrawn(run.model):
             title = "This list was ranked by a model or threshold that is no longer in use."
             yield Notice("warn", title, "Its figures are hidden. Do not rely on its order.", [])
-        if notes:
+        if notes := run.summary.notes:
             text = "Their charts show no sign of a stay now."
-            yield Notice("", " ".join(f"{note}." for note in notes), text, [])
+            yield Notice("", " ".join(notes), text, [])
 
     def _on_standing(self) -> Iterator[Notice]:
         standing = self._board.standing
