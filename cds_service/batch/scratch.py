@@ -28,13 +28,14 @@ _LOCK_SECONDS = 3600
 def scratch_folder() -> Iterator[Path]:
     on_disk = "TMPDIR" not in os.environ and os.access(_ON_DISK, os.W_OK)
     parent = Path(_ON_DISK if on_disk else os.environ.get("TMPDIR") or tempfile.gettempdir())
-    with ExitStack() as stack:
+    # The lock outlasts the removal, or a run that begins then would sweep the folder too.
+    with ExitStack() as lock, ExitStack() as stack:
         stack.enter_context(_exit_on_signals())
         with writing_in(parent):
             folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
         stack.callback(_remove, folder)
         if sys.platform != "win32":
-            _lock(folder, stack)
+            _lock(folder, lock)
             _sweep(parent)
         yield folder
 

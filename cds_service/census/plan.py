@@ -102,7 +102,7 @@ def _why_foreign(config: Config, plan: Plan, own: Sequence[Path]) -> str:
         return "" if is_own else "the configuration names another source (--keep keeps it)"
     if plan.is_stale:
         return "its files are not today's"
-    last = newest_list(Database(config.store), plan.owner)
+    last = newest_list(Database(config.store, patience=30), plan.owner)
     is_same = last is None or last.summary.source == plan.source
     return "" if is_same else "the last list came from other files (--keep keeps it)"
 

@@ -36,7 +36,7 @@ def census_findings(client: Client, settings: Config) -> Iterator[Finding]:
     standing = Standing(None, None, is_current=False, is_missing=True)
     try:
         if is_current(settings.store):
-            database, owner = Database(settings.store), owner_of(client)
+            database, owner = Database(settings.store, patience=5), owner_of(client)
             standing = standing_of(database, owner, calendar, census.due_minutes, time.time())
     except BadInput:
         yield Finding("warn", "the last census is not known, as the store cannot be read")

@@ -73,8 +73,10 @@ class TokenMemory:
 
 
 def _open(file: Path) -> int:
+    # Appending, so as not to blank what another service that is starting has put there.
+    flags = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_NOFOLLOW", 0)
     try:
-        descriptor = os.open(file, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o600)
+        descriptor = os.open(file, flags, 0o600)
         found = os.fstat(descriptor)
         if sys.platform != "win32" and (found.st_uid != os.geteuid() or found.st_mode & 0o077):
             raise PermissionError(0, "another user can use it")

@@ -9,6 +9,7 @@ import sys
 import psutil
 import pytest
 
+from cds_service.batch import scratch as folders
 from tests.servers.processes import wait_until
 from tests.support import charts
 from tests.support.batches import of, read, ward, write_export
@@ -84,3 +85,17 @@ def test_a_full_disk_is_named_and_nobody_is_assessed(tmp_path, scratch, limit, w
         output, errors = process.communicate(timeout=60)
     assert (process.returncode, output) == (2, b"")
     assert f"{scratch}: cannot write temporary files" in errors.decode()
+
+
+def test_a_long_run_keeps_its_folder_from_the_next_until_it_is_gone(scratch, monkeypatch):
+    remove = folders._remove
+
+    def after_another_began(folder):
+        os.utime(folder, (0, 0))
+        folders._sweep(scratch)
+        remove(folder)
+
+    monkeypatch.setattr(folders, "_remove", after_another_began)
+    with folders.scratch_folder():
+        pass
+    assert not list(scratch.iterdir())

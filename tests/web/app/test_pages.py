@@ -236,6 +236,7 @@ def test_every_state_is_accessible_and_fits(page, clinic, size):
     expect(page.locator("#handout-title")).to_be_focused()
     check()
     page.click("#close-handout")
+    expect(page.locator("#screen")).not_to_have_attribute("aria-busy", "true")
     for _ in range(2):
         page.click("#end")
     expect(page.locator("#progress")).to_contain_text("closed")

@@ -68,9 +68,16 @@ function draw(html) {
   if (same && top) window.scrollBy(0, same.getBoundingClientRect().top - top);
 }
 
+// Until a button that is held down has had its click, which a redraw would lose.
+async function release() {
+  while (screen.querySelector("button:active")) await new Promise((go) => setTimeout(go, 50));
+}
+
 async function send(action) {
   const sent = { ...form.typed };
   const reply = await call(session, action, form);
+  await release();
+  if (!session) return;
   if (reply.isHandout) return showHandout(reply.html);
   for (const name in sent) {
     if (!(name in reply.typed) && form.typed[name] === sent[name]) delete form.typed[name];
@@ -97,12 +104,13 @@ function fail(error, isKept) {
 function act(action) {
   const isKept = keepTyped();
   queue = queue.then(async () => {
+    if (!session) return false;
     screen.setAttribute("aria-busy", "true");
     try {
       await send(action);
       return true;
     } catch (error) {
-      fail(error, isKept);
+      if (session) fail(error, isKept);
       return false;
     } finally {
       screen.removeAttribute("aria-busy");
@@ -160,8 +168,11 @@ async function end() {
     return say([["warn", "Some changes are not saved. Save them, or end without saving."]]);
   }
   await call(session, "end", {}).catch(() => {});
+  if (!session) return;
   signOut();
   forget(`typed ${session.label}`);
+  // So that a late reply draws nothing.
+  session = undefined;
   form.typed = {};
   stop("The session is closed. You can go back to the EHR.");
 }
