@@ -3,7 +3,8 @@
 from cds_service.chart.facts import Intervention, Progress
 from cds_service.fhir.datatypes import URGENT, Concept, Period, Quantity, Timing, codes_of, each
 from cds_service.fhir.dates import ALWAYS, HOUR, MINUTE, Calendar, has_time, seconds_of
-from cds_service.fhir.resources import PROPOSED, Appointment, Procedure, ServiceRequest
+from cds_service.fhir.orders import is_only_proposed
+from cds_service.fhir.resources import Appointment, Procedure, ServiceRequest
 from cds_service.terminology.operations import Operations, Service
 from cds_service.terminology.terminology import Terminology
 from cds_service.terminology.words import words
@@ -88,7 +89,7 @@ def intervention_of(
         is_procedure=isinstance(record, Procedure),
         reasons=frozenset(f.concept for f in findings if not (f.past or f.suspected)),
         links=frozenset(record.keys | {order.key for order in record.based_on} - {""}),
-        proposed=isinstance(record, ServiceRequest) and record.intent in PROPOSED,
+        proposed=isinstance(record, ServiceRequest) and is_only_proposed(record),
     )
 
 

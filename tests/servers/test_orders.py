@@ -51,7 +51,7 @@ def test_an_order_created_and_signed_is_not_offered_again(service, fhir, orders,
     before = offered(service, fhir, patient)
     created = fhir.post("ServiceRequest", before.pop(item))
     try:
-        fhir.put_all([created | {"status": "active", "intent": "order"}])
+        fhir.put_all([created | {"status": "active"}])
         assert offered(service, fhir, patient) == before
     finally:
         fhir.delete_all([reference(created)])
