@@ -13,6 +13,7 @@ import numpy as np
 from cds_service.assess import Assessor
 from cds_service.batch.damage import MALFORMED
 from cds_service.batch.heads import page_of_line
+from cds_service.batch.lean import lean_decoder
 from cds_service.batch.results import Done, Failed, Job, T, attempt
 from cds_service.batch.shared import Find, OnDemand
 from cds_service.batch.versions import current
@@ -60,12 +61,10 @@ class _Medications(ChainMap[str, Medication]):
 
 def perform(job: Job[T], assessor: Assessor, chart: Undecoded) -> Outcome[T]:
     outcome = Outcome[T](chart.number)
-    resources = {lines.kind: _decode(lines, outcome.malformed) for lines in chart.lists}
-    # Records that have no patient may be from different servers.
-    for kind, text, _ in chart.lists if chart.patient else ():
-        found = resources[kind]
-        if len({record.id for record in found}) < len(found):
-            resources[kind] = current(found, text)
+    resources = {
+        lines.kind: (_current if chart.patient else _decode)(lines, outcome.malformed)
+        for lines in chart.lists
+    }
     gaps = chart.gaps | {name: MALFORMED for _, name in outcome.malformed}
     # The lists outlive the charts: memory that is freed in order is much quicker to use again.
     charts = (_completed(records, chart, gaps) for records in _records(chart, resources))
@@ -93,6 +92,16 @@ def _records(chart: Undecoded, resources: dict[type[Record], list[Record]]) -> S
                 strays[key] = Records(Patient(id=key), gaps={"Patient": NO_PATIENT})
             strays[key].resources[kind].append(record)
     return list(strays.values())
+
+
+def _current(lines: Lines, malformed: Counter[tuple[int, str]]) -> list[Record]:
+    """Only of a known patient: records that have none may be from different servers."""
+    try:
+        found = lean_decoder(lines.kind).decode_lines(lines.text)
+    except NOT_JSON:
+        found = _decode(lines, malformed)
+    repeats = len({record.id for record in found}) < len(found)
+    return current(lines.kind, found, lines.text) if repeats else found
 
 
 def _decode(lines: Lines, malformed: Counter[tuple[int, str]]) -> list[Record]:

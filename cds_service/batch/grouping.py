@@ -165,7 +165,8 @@ class Grouping:
         return Sorting(self._folder, types, chosen, strays, shared, self._wanted.base)
 
     def _sort(self, plan: Sorting, files: list[File], stage: str) -> tuple[list[Run], Notes]:
-        tasks = list(_in_tasks((p for file in files for p in _pieces(file)), _SORTED_AT_ONCE))
+        pieces = (p for file in files if not plan.passes_over(file) for p in _pieces(file))
+        tasks = list(_in_tasks(pieces, _SORTED_AT_ONCE))
         runs, notes = list[Run](), Notes()
         for done, (more, noted) in enumerate(self._workers(plan, tasks), 1):
             runs += more

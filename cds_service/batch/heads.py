@@ -1,10 +1,9 @@
 """Each line's type and subject, found by a JSON parser that skips all else."""
 
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
-from operator import attrgetter
 from typing import Literal
 
 import msgspec
@@ -28,7 +27,6 @@ ODD = ""
 _ODD_HEAD = _Head(ODD)
 _any_head = msgspec.json.Decoder(_Head).decode
 _resource = msgspec.json.Decoder(AnyResource, strict=False).decode
-_type_of, _subject_of = attrgetter("resource_type"), attrgetter("subject.reference")
 
 
 class Block:
@@ -45,11 +43,11 @@ class Block:
             self._heads = list(map(_head_of, self.lines))
             self.names = set(self.types())
 
-    def types(self) -> Iterator[str]:
-        return map(_type_of, self._heads)
+    def types(self) -> list[str]:
+        return [head.resource_type for head in self._heads]
 
-    def subjects(self) -> Iterator[str]:
-        return map(_subject_of, self._heads)
+    def subjects(self) -> list[str]:
+        return [head.subject.reference for head in self._heads]
 
     def lines_of(self, names: Collection[str]) -> list[bytes]:
         return [line for line, name in zip(self.lines, self.types(), strict=True) if name in names]

@@ -19,17 +19,20 @@ from cds_service.batch.roster import Roster
 from cds_service.batch.scratch import writing_in
 from cds_service.batch.shared import SHARED_TYPES, Shared
 from cds_service.batch.spill import Run, Spill
+from cds_service.batch.survey import File
 from cds_service.batch.versions import kept_line
 from cds_service.fhir.datatypes import codes_of
 from cds_service.fhir.decode import decode_lines
 from cds_service.fhir.resources import Composition, Record, Resource
-from cds_service.sources.files import CutOff, blocks
+from cds_service.sources.files import CutOff, blocks, text_size
+from cds_service.sources.names import word_of
 
 # Records that have no patient are spread over this many made-up ones, after the real ones.
 STRAYS = 256
 _SECTIONS = {"11450-4": "Condition", "10160-0": "MedicationStatement"}
 _UNWANTED, _DECODE = -1, -2
 _MOST_REMEMBERED = 2**18
+_SMALL = 2**22
 
 
 class Piece(NamedTuple):
@@ -76,6 +79,24 @@ class Sorting:
             sorter.spill.flush()
         return sorter.spill.runs, sorter.notes
 
+    def column(self, name: str) -> int:
+        for column, kind in enumerate(self.types):
+            if kind.__name__ == name:
+                return column if kind.owner is Record.owner else _DECODE
+        if name in (kind.__name__ for kind in SHARED_TYPES):
+            return _DECODE if self.keeps_shared else _UNWANTED
+        # The decoder knows which types of older FHIR versions we would miss.
+        is_old = decode_lines([json.dumps({"resourceType": name}).encode()]).damaged
+        return _DECODE if is_old or name in (ODD, "Bundle", "Patient", "Composition") else _UNWANTED
+
+    def passes_over(self, file: File) -> bool:
+        """A large one whose name and first lines agree that it holds a type of no use here."""
+        if not file.path or file.stated_type or len(file.types) != 1:
+            return False
+        (name,) = file.types
+        is_idle = self.column(name) == _UNWANTED and name != "OperationOutcome"
+        return is_idle and name.lower() == word_of(file.name) and text_size(file.path) > _SMALL
+
 
 class _Sorter:
     def __init__(self, plan: Sorting, roster: Roster, shared: Shared) -> None:
@@ -83,7 +104,7 @@ class _Sorter:
         self._plan, self._roster, self._shared = plan, roster, shared
         self._columns = {kind: column for column, kind in enumerate(plan.types)}
         self._column_of, self._number_of = _Remembered(), plan.numbers
-        self._column_of.find, self._number_of.find = self._column, self._number
+        self._column_of.find, self._number_of.find = plan.column, self._number
         self._met: list[Resource] = []
 
     def sort(self, piece: Piece) -> None:
@@ -122,16 +143,6 @@ class _Sorter:
         for slot, line in zip(slots.tolist(), lines, strict=True):
             placed += self._decode(line, piece) if slot == _DECODE else [(slot, line)]
         self.spill.add(piece.file, [slot for slot, _ in placed], [line for _, line in placed])
-
-    def _column(self, name: str) -> int:
-        for kind, column in self._columns.items():
-            if kind.__name__ == name:
-                return column if kind.owner is Record.owner else _DECODE
-        if name in (kind.__name__ for kind in SHARED_TYPES):
-            return _DECODE if self._plan.keeps_shared else _UNWANTED
-        # The decoder knows which types of older FHIR versions we would miss.
-        is_old = decode_lines([json.dumps({"resourceType": name}).encode()]).damaged
-        return _DECODE if is_old or name in (ODD, "Bundle", "Patient", "Composition") else _UNWANTED
 
     def _number(self, reference: str) -> int:
         owners = self._roster.anywhere(key) if (key := patient_key(reference)) else []

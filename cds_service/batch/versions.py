@@ -42,11 +42,10 @@ def latest(lines: Sequence[bytes]) -> int:
     return len(lines) - 1 if ALWAYS in times else max(zip(times, range(len(lines)), strict=True))[1]
 
 
-def current(records: list[Record], text: bytes) -> list[Record]:
+def current(kind: type[Record], records: list[Record], text: bytes) -> list[Record]:
     """Of the records that were decoded from the lines. A document's lose only exact copies."""
     lines = text.split(b"\n")[:-1]
     if len(lines) != len(records):
-        kind = type(records[0])
         lines = [line for line in lines for _ in page_of_line(line).of(kind)]
     places: defaultdict[object, list[int]] = defaultdict(list)
     for place, (record, line) in enumerate(zip(records, lines, strict=True)):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cds_service.chart.readings import taken_at
-from cds_service.chart.records import Records, by_code
+from cds_service.chart.records import Records
 from cds_service.chart.series import Floats, Point, Times, columns_of
 from cds_service.fhir.dates import ALWAYS
 from cds_service.fhir.parts import as_keys
@@ -35,12 +35,15 @@ class Measured:
 
     @cached_property
     def _by_concept(self) -> dict[str, list[_Alike]]:
-        pairs = [(panel, part) for panel in self._grouped.panels for part in panel.component]
+        components = defaultdict(list)
+        for panel in self._grouped.panels:
+            for part in panel.component:
+                components[bytes(part.code_json)].append((panel, part))
         found = defaultdict(list)
         for code, group in self.by_code.items():
             if meaning := self._table.meaning(code):
                 found[meaning.measure.concept].append(_Alike(meaning, group, group))
-        for code, both in by_code([part for _, part in pairs], pairs).items():
+        for code, both in components.items():
             if meaning := self._table.meaning(code):
                 found[meaning.measure.concept].append(_Alike(meaning, *zip(*both, strict=True)))
         return dict(found)
@@ -57,15 +60,20 @@ class Measured:
         """Of those concepts: a column at a time for quantities with full dates, else one by one."""
         present = numbers.keys() & self._by_concept.keys()
         groups = [group for concept in present for group in self._by_concept[concept]]
-        observations: list[Observation] = []
+        taken: list[str | None] = []
+        issued: list[str | None] = []
         values: list[float] = []
+        # A group at a time, while it is in the CPU's cache.
         for meaning, alike, parts in groups:
-            observations += alike
             quantities = as_keys([part.quantity_json for part in parts])
             values += map(self._table.quantities(meaning).__getitem__, quantities)
+            taken += [one.effective_date_time for one in alike]
+            issued += [one.issued or one.effective_date_time for one in alike]
         sizes = [len(group.parts) for group in groups]
         concepts = np.repeat([numbers[group.meaning.measure.concept] for group in groups], sizes)
-        points = np.array([concepts, *self._exact_times(observations), values])
+        times = self._times.exact(taken)
+        known = times if issued == taken else self._times.exact(issued)
+        points = np.array([concepts, np.maximum(known, times), times, values])
         usual = ~np.isnan(points).any(axis=0)
         if usual.all():
             return points
@@ -74,13 +82,6 @@ class Measured:
             group = bisect_right(starts, place) - 1
             found += self._point(numbers, groups[group], place - starts[group])
         return np.concatenate([points[:, usual], columns_of(found)], axis=1)
-
-    def _exact_times(self, observations: list[Observation]) -> tuple[Floats, Floats]:
-        times = self._times.exact([one.effective_date_time for one in observations])
-        if not any(one.issued for one in observations):
-            return times, times
-        issued = self._times.exact([one.issued or one.effective_date_time for one in observations])
-        return np.maximum(issued, times), times
 
     def _point(self, numbers: Mapping[str, int], group: _Alike, place: int) -> list[Point]:
         meaning, observation, part = group.meaning, group.observations[place], group.parts[place]

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from cds_service.fhir.decode import Page, R
-from cds_service.fhir.parts import as_keys
-from cds_service.fhir.resources import Component, Location, Medication, Observation, Patient, Record
+from cds_service.fhir.resources import Location, Medication, Observation, Patient, Record
 
-T = TypeVar("T")
 Owned = TypeVar("Owned", bound=Record)
 
 # Of an Observation.
@@ -62,7 +60,7 @@ class Records:
 
     def owns(self, record: Record) -> bool:
         usual = record.subject is not None and record.subject.reference == self._reference
-        return usual or record.owner in self.keys
+        return usual or self.is_sorted or record.owner in self.keys
 
     def owned(self, records: list[Owned]) -> list[Owned]:
         return records if self.is_sorted else [*filter(self.owns, records)]
@@ -71,18 +69,15 @@ class Records:
         """The patient's own that are not void. It is kept for as long as their list is the same."""
         given = self.of(Observation)
         if not (self._grouped and self._grouped.of is given and self._grouped.size == len(given)):
-            usable = [one for one in self.owned(given) if one.status not in VOID]
-            panels = [one for one in usable if one.component]
-            self._grouped = Grouped(by_code(usable, usable), panels, given, len(given))
+            by_code, panels = defaultdict(list), []
+            # In one pass, since they do not fit in the CPU's cache. For b"" see `as_keys`.
+            for one in self.owned(given):
+                if one.status not in VOID:
+                    by_code[b"" + one.code_json].append(one)
+                    if one.component:
+                        panels.append(one)
+            self._grouped = Grouped(by_code, panels, given, len(given))
         return self._grouped
-
-
-def by_code(parts: Iterable[Observation | Component], items: Iterable[T]) -> dict[bytes, list[T]]:
-    """Each item under the code of its part."""
-    groups = defaultdict(list)
-    for code, item in zip(as_keys([part.code_json for part in parts]), items, strict=True):
-        groups[code].append(item)
-    return groups
 
 
 def by_key(resources: Iterable[R]) -> dict[str, R]:

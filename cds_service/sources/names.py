@@ -21,8 +21,12 @@ def types_named(path: str) -> list[str]:
 
 
 def type_called(path: str) -> str:
-    """If the name has no other word, as in "Observation.002.ndjson"."""
-    return _BY_LOWER.get(_NOT_NAME.sub("", PurePath(path).name.lower()), "")
+    return _BY_LOWER.get(word_of(path), "")
+
+
+def word_of(path: str) -> str:
+    """The name's letters: "observation" for "Observation.002.ndjson"."""
+    return _NOT_NAME.sub("", PurePath(path).name.lower())
 
 
 @lru_cache(256)

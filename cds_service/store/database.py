@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 from sqlalchemy import ClauseElement, PoolProxiedConnection, Table
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.exc import DBAPIError
 
@@ -86,7 +86,7 @@ class Database:
         return self._run(write)
 
     def _insert_sql(self, table: Table) -> str:
-        insert = sqlite.insert(table) if self._is_sqlite else postgresql.insert(table)
+        insert = import_module(f"sqlalchemy.dialects.{self.engine.name}").insert(table)
         return str(insert.inline().on_conflict_do_nothing().compile(self.engine))
 
     def _run(self, work: Callable[[DBAPICursor], T]) -> T:

@@ -70,9 +70,11 @@ class Systems:
         for coding in concept.coding:
             if coding.code is not None:
                 system, code = self.code(coding.system or "", str(coding.code))
-                # ICD-10 pairs a cause with its manifestation: "G30.1+ F00.1*".
-                codes = code.split() if system in _ICD10 else [code]
-                found += [self.code(system, one) for one in codes]
+                if system in _ICD10:
+                    # It pairs a cause with its manifestation: "G30.1+ F00.1*".
+                    found += [self.code(system, one) for one in code.split()]
+                else:
+                    found.append((system, code))
         return found or ([self.code("", concept.name)] if concept.name else [])
 
 

@@ -60,6 +60,7 @@ class Values:
             if unit
         }
         self.factor = remembered(self._factor)
+        self.of_text = remembered(self._of_text)
 
     def read(self, measure: Measure, part: Part, usual_unit: str) -> float | None:
         """None for a value that is absent, impossible or in a unit that we would have to guess."""
@@ -113,7 +114,7 @@ class Values:
         said = {self._words.get(words(part) - _FILLER - _HEADINGS) for part in parts} - {None}
         return CANNOT_ASSESS if CANNOT_ASSESS in said else said.pop() if len(said) == 1 else None
 
-    def of_text(self, measure: Measure, text: str, usual_unit: str) -> float | None:
+    def _of_text(self, measure: Measure, text: str, usual_unit: str) -> float | None:
         word, parts = self.word(text), _split_number(measure, text)
         # In "1 - Negative" the number is a place in a list; in "4 - positive" it is the score.
         if word and (measure.scale == "yes_no" or not parts):

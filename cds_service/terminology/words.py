@@ -13,7 +13,10 @@ _WORD = re.compile(r"[^\W\d_]+|\d+")
 
 
 def fold(text: str) -> str:
-    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text[:LONGEST_TEXT].casefold()))
+    text = text[:LONGEST_TEXT].casefold()
+    if text.isascii() and "'" not in text:
+        return text
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
 
 
 def words(text: str) -> frozenset[str]:

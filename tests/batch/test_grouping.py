@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from cds_service.batch import grouping, spill
+from cds_service.batch import grouping, sorting, spill
 from cds_service.batch.results import Failed
 from cds_service.batch.workers import cpu_quotas
 from cds_service.errors import BadInput
-from cds_service.fhir.resources import Condition
+from cds_service.fhir.resources import Condition, Observation
 from cds_service.sources import files
 from tests.support import charts
 from tests.support.batches import IN_HOSPITAL, contents, ndjson, of, read, ward, write_export
@@ -97,6 +97,37 @@ def test_people_far_down_a_file_of_other_types_are_found(export, tmp_path, monke
     (tmp_path / "all.ndjson").write_bytes(ndjson(*resources))
     assert read(tmp_path / "all.ndjson", select=IN_HOSPITAL) == expected
     assert list(expected[0]) == ["p0", "p2"]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_large", "is_read"),
+    [
+        ("Claim.003.ndjson", True, False),
+        ("Claim.003.ndjson", False, True),
+        ("Claim-and-more.ndjson", True, True),
+        ("003.ndjson", True, True),
+    ],
+)
+def test_only_a_large_file_that_is_named_for_a_type_of_no_use_is_passed_over(
+    export, monkeypatch, name, is_large, is_read
+):
+    monkeypatch.setattr(files, "_BLOCK", 100)
+    monkeypatch.setattr(sorting, "_SMALL", 500 if is_large else 2**22)
+    claims = [{"resourceType": "Claim", "id": str(n)} for n in range(50)]
+    (export / name).write_bytes(ndjson(*claims) + f"{{{START},{OWN}}}\n".encode())
+    assert ("c" in read(export, in_order)[0]["p0"]) == is_read
+
+
+def statuses(_, records):
+    return [one.status for one in records.of(Observation) if records.owns(one)]
+
+
+@pytest.mark.parametrize("status", ["entered-in-error", "Final", "", None])
+def test_any_status_is_read_as_it_is_written(export, status):
+    with (export / "Observation.ndjson").open("ab") as file:
+        file.write(ndjson(charts.observation(charts.CAM, True, **of("p0")) | {"status": status}))
+    results, account = read(export, statuses)
+    assert (results["p0"], account.skipped) == (["final", "final", status], {})
 
 
 def test_only_the_types_and_patients_that_are_asked_for_are_read(export):
