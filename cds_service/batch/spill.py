@@ -127,12 +127,13 @@ class Sorted:
 
     def files(self, slot: int) -> np.ndarray:
         """The number of each line's file."""
-        return self._files[self._lines_of[slot]]
+        return np.asarray(self._files[self._lines_of[slot]])
 
 
 def _order(slots: np.ndarray) -> np.ndarray:
     """A stable argsort, in a tenth of the time."""
-    return np.sort(slots * len(slots) + np.arange(len(slots))) % len(slots)
+    count = len(slots)
+    return np.asarray(np.sort(slots * count + np.arange(count)) % count)
 
 
 def _offsets(sizes: np.ndarray) -> np.ndarray:

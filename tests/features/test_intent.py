@@ -55,8 +55,13 @@ def test_signing_a_ban_or_closing_a_proposal_brings_no_card(clinic, fields):
 def test_prevention_that_is_only_proposed_is_still_offered(clinic):
     clinic.ehr.chart = routine()
     offered = clinic.risk()["suggestions"][0]
-    for intent, is_offered in (("proposal", True), ("order", False)):
-        kept = offered["actions"][0]["resource"] | {"id": "s", "status": "active", "intent": intent}
+    signed = offered["actions"][0]["resource"] | {"id": "s", "status": "active"}
+    anothers = signed | {"category": []}
+    for kept, is_offered in (
+        (anothers, True),
+        (anothers | {"intent": "order"}, False),
+        (signed, False),
+    ):
         clinic.ehr.chart = routine(kept)
         labels = [suggestion["label"] for suggestion in clinic.risk()["suggestions"]]
         assert (offered["label"] in labels) == is_offered
