@@ -160,8 +160,14 @@ class Writer:
     def publish(self, summary: Summary) -> None:
         self._flush()
         with transaction(self._engine, writing=True) as connection:
-            if (summary.partial or summary.incomplete) and self._newest(connection) != self._last:
-                raise BadInput("its data are damaged, and another run has just made a list")
+            newest = self._newest(connection)
+            if _is_damaged(summary):
+                if newest != self._last:
+                    raise BadInput("its data are damaged, and another run has just made a list")
+            elif newest and newest.at == self._at and _is_damaged(newest.summary):
+                # Of one instant's lists the one that began last counts, so this goes after it.
+                earlier = (runs.c.id == self.id) & (runs.c.began <= newest.began)
+                connection.execute(update(runs).where(earlier).values(began=newest.began + 0.001))
             held = connection.scalar(select(func.count()).where(entries.c.run == self.id))
             ended = connection.execute(self._end(WHOLE, summary)).rowcount
             if held != summary.patients or not ended:
@@ -195,6 +201,10 @@ def writing(engine: Engine, owner: Owner, at: float, model: str) -> Iterator[Wri
         with suppress(Unavailable):
             writer.fail(_cause_of(error))
         raise
+
+
+def _is_damaged(summary: Summary) -> bool:
+    return summary.partial or bool(summary.incomplete)
 
 
 def _cause_of(error: BaseException) -> str:

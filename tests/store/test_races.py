@@ -73,6 +73,18 @@ def test_a_damaged_run_does_not_displace_a_list_that_it_was_not_held_against(dat
     assert runs.newest_list(database, OWNER).id == good.id
 
 
+@pytest.mark.parametrize("damage", [{"partial": True}, {"incomplete": ["Observation"]}, {}])
+def test_a_sound_run_that_ends_last_displaces_only_a_damaged_list_that_began_later(
+    database, damage
+):
+    at = time.time()
+    with runs.writing(database.engine, OWNER, at, "") as slow:
+        with runs.writing(database.engine, OWNER, at, "") as quick:
+            quick.publish(Summary(**damage))
+        slow.publish(Summary())
+    assert runs.newest_list(database, OWNER).id == (slow if damage else quick).id
+
+
 def test_retention_never_shows_a_part_of_a_list(database, monkeypatch):
     with runs.writing(database.engine, OWNER, time.time(), "") as writer:
         fill(writer)
