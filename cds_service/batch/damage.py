@@ -57,6 +57,7 @@ class Damage:
         self.unread_stays: list[tuple[str, int]] = []
         # The types of which some file holds records.
         self._held = {name for file in files if not file.is_empty for name in file.types}
+        self._excused = lacks.rightly_empty(files)
 
     def note(self, notes: Notes, roster: Roster) -> None:
         causes: dict[int, Counter[str]] = defaultdict(Counter)
@@ -127,7 +128,7 @@ class Damage:
         elif not errors and (short := (file.stated_entries or 0) - lines) > 0:
             why = "fewer resources than the manifest counts"
             errors = [Lost(file.name, file.stated_type, why, short)]
-        for part in [*errors, *lacks.lacking(file, self._held)]:
+        for part in [*errors, *lacks.lacking(file, self._held, self._excused)]:
             self.lost(part, roster)
 
     def _check_broken(self, roster: Roster) -> None:

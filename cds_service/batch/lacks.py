@@ -1,7 +1,8 @@
 """Signs that a whole file's records are not there: it is empty, not FHIR, or holds an error."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from cds_service.batch.survey import File
 from cds_service.fhir.datatypes import key_of
 from cds_service.sources.files import ENDLESS, CutOff, blocks, is_named_lines
 from cds_service.sources.losses import Lost, reported_in
+from cds_service.sources.manifests import Manifest
 from cds_service.sources.names import NAMES, misspelt, type_called, types_named
 
 # Some exporters write an empty file for a type that has no resources. Inpatients have these.
@@ -19,8 +21,8 @@ _PATIENT = re.compile(rb'"resourceType"\s*:\s*"Patient"')
 _REFERENCE = re.compile(rb'"((?:[^"\s]{0,200}Patient/|urn:uuid:)[\w.\-/]+)"')
 
 
-def lacking(file: File, held: Collection[str]) -> Iterator[Lost]:
-    """`held` has the types of which some file holds records."""
+def lacking(file: File, held: Collection[str], excused: Collection[str]) -> Iterator[Lost]:
+    """`held` has the types of which some file holds records; those `excused` may be empty."""
     if file.manifest:
         return
     if file.path is None:
@@ -30,7 +32,7 @@ def lacking(file: File, held: Collection[str]) -> Iterator[Lost]:
     elif file.is_empty and file.stated_entries is None:
         names = [file.stated_type] if file.stated_type else types_named(file.name)
         for name in names:
-            if name in _NEVER_NONE or name in held:
+            if (name in _NEVER_NONE or name in held) and name not in excused:
                 yield Lost(file.name, name, "the file is empty")
     elif file.types == {"Binary"}:
         # HAPI wraps a file so, if it is asked for as FHIR JSON.
@@ -40,15 +42,26 @@ def lacking(file: File, held: Collection[str]) -> Iterator[Lost]:
         yield Lost(file.name, name, f"{name} is misspelt in a resourceType")
 
 
+def rightly_empty(files: Sequence[File]) -> set[str]:
+    """The types that have no more empty files than the saved manifests count as 0."""
+    items = (item for _, manifest in _manifests(files) for item in manifest.files)
+    stated = Counter(item.type for item in items if item.count == 0)
+    found = Counter(name for file in files if file.is_empty for name in types_named(file.name))
+    return {name for name in stated if found[name] <= stated[name]}
+
+
+def _manifests(files: Sequence[File]) -> Iterable[tuple[str, Manifest]]:
+    """One may have been saved twice."""
+    return {repr(f.manifest): (f.name, f.manifest) for f in files if f.manifest}.values()
+
+
 def by_manifests(
     files: Sequence[File], lines: Mapping[int, int], wanted: Collection[str]
 ) -> Iterator[Lost]:
     """Saved files are renamed, so they are held against their manifests by type."""
-    # A manifest may have been saved twice.
-    saved = {repr(file.manifest): (file.name, file.manifest) for file in files if file.manifest}
     counts: dict[str, list[int | None]] = {}
     lister: dict[str, str] = {}
-    for name, manifest in saved.values():
+    for name, manifest in _manifests(files):
         if manifest.is_incremental:
             yield Lost(name, "", "the export is only of changes; export without _since")
         if manifest.has_more:
@@ -65,7 +78,8 @@ def by_manifests(
         if None in stated:
             unit, short = "files", len(stated) - len(found)
         else:
-            held = sum(lines.get(file.number, 0) for file in found)
+            # A file of one Patient may be read as a document, which leaves no line to sort.
+            held = sum(lines.get(file.number) or 1 for file in found)
             unit, short = "resources", sum(filter(None, stated)) - held
         if short > 0:
             why = f"it lists more {kind} {unit} than are there"

@@ -49,7 +49,7 @@ def _walk(folder: Path, seen: set[Path], absent: dict[Path, str]) -> Iterator[Pa
             elif _UNFINISHED.search(path.name):
                 absent[path] = "an unfinished download"
             elif _ARCHIVE.search(path.name):
-                absent[path] = "an archive that is no gzip; unpack it"
+                absent[path] = "an archive that is no gzip; unpack it, and remove it"
             elif path.is_file() and _is_data(path, absent):
                 yield path
             elif not path.exists() and (is_data or not path.suffix[1:].isalpha()):

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+from datetime import UTC, datetime
 
 import pytest
 
@@ -54,6 +55,35 @@ def test_a_sound_export_raises_no_warning_however_it_is_named(hospital, files, n
     (files / "log.ndjson").write_text(ndjson([{"eventDetail": {"resourceType": "Patient"}}]))
     (files / "README").write_text("Last night's export")
     assert hospital.census() == plain and not summary(hospital).damage
+
+
+@pytest.mark.parametrize("name", ["e9XqaZ", "Patient-2.json"])
+def test_a_file_of_one_patient_counts_towards_the_manifest(hospital, files, name):
+    save_manifest(files)
+    *others, last = (files / "Patient.ndjson").read_text().splitlines(keepends=True)
+    (files / "Patient.ndjson").write_text("".join(others))
+    (files / name).write_text(last)
+    found = summary(hospital)
+    assert found.patients == 3 and not found.damage
+    (files / name).unlink()
+    assert "more Patient resources" in hospital.run("census", "--keep").stderr
+
+
+def test_a_file_may_be_empty_if_the_manifest_counts_it_as_0(hospital, files):
+    (files / "Observation.ndjson").rename(files / "a")
+    (files / "Observation.ndjson").touch()
+    save_manifest(files)
+    assert not summary(hospital).damage
+    (files / "Observation.2.ndjson").touch()
+    hospital.run("census", "--keep")
+    assert hospital.standing().list.summary.incomplete == ["Observation"]
+
+
+@pytest.mark.parametrize("ending", [".1234567+00:00", ".123Z", "+0000", ""])
+def test_an_instant_is_read_as_servers_write_it(hospital, files, ending):
+    made = datetime.fromtimestamp(MORNING - HOUR, UTC)
+    save_manifest(files, transactionTime=f"{made:%Y-%m-%dT%H:%M:%S}{ending}")
+    assert summary(hospital).exported == pytest.approx(MORNING - HOUR, abs=1)
 
 
 def test_a_manifest_may_be_given_among_the_paths(hospital, files):
