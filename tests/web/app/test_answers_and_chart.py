@@ -21,6 +21,14 @@ LATER = {
     ),
     "a fracture": ("hip_fracture", c.condition("Fracture of neck of femur", recordedDate=TODAY)),
     "delirium": ("delirium_now", c.condition(c.DELIRIUM, recordedDate=TODAY)),
+    "delirium dated yesterday": (
+        "delirium_now",
+        c.condition(c.DELIRIUM, recordedDate=c.ago(1)[:10]),
+    ),
+    "delirium that began yesterday": (
+        "delirium_now",
+        c.condition(c.DELIRIUM, recordedDate=None, onsetDateTime=c.ago(1)[:10]),
+    ),
     "a back-timed screen": (
         "delirium_now",
         c.observation(c.CAM, "positive", when=c.ago(minutes=20)),
