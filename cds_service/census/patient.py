@@ -17,8 +17,10 @@ from cds_service.census.ranking import ranked
 from cds_service.chart.admissions import Admission
 from cds_service.chart.course import Course
 from cds_service.chart.person import person_of
+from cds_service.chart.reader import NAMELESS
 from cds_service.chart.records import Records
 from cds_service.features.daily import daily_values
+from cds_service.features.moment import Moment
 from cds_service.features.screening import last_screen
 from cds_service.fhir.dates import ALWAYS, DAY, HOUR, iso
 from cds_service.models.result import Daily
@@ -101,6 +103,7 @@ class Visit:
         records: Records,
     ) -> Line:
         assessment = self._answered(assessor, records)
+        _note_nameless(assessment.moment)
         if (age := assessment.moment["age_years"].value) is not None:
             entry.age = int(age)
         now = assessment.moment["delirium_now"]
@@ -180,6 +183,13 @@ class Visit:
             zlib.compress(_encode(findings), 1) if self.with_findings else b"",
             _encode(line) if self.with_json else b"",
         )
+
+
+def _note_nameless(moment: Moment) -> None:
+    """The chart notes only active ones, but an order may have ended since the instant."""
+    for drug in moment.possible_drugs:
+        if not drug.product.identity and moment.is_current(drug):
+            moment.chart.gaps.setdefault(drug.source.partition("/")[0], NAMELESS)
 
 
 def _listing(entry: Entry) -> dict[str, Any]:

@@ -39,6 +39,7 @@ R = TypeVar("R", bound=Record)
 
 # The name of the gap for orders being signed.
 SIGNING = "draftOrders"
+NAMELESS = "an entry names no drug"
 
 
 def read_chart(
@@ -120,7 +121,7 @@ class _Reader:
         if drug is None or drug.state == "draft":
             return []
         if drug.state == "active" and not drug.product.identity:
-            self.gaps.setdefault(type(record).__name__, "an entry names no drug")
+            self.gaps.setdefault(type(record).__name__, NAMELESS)
         return [drug]
 
     def entries(self, drugs: list[Drug]) -> Iterator[float]:

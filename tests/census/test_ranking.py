@@ -182,3 +182,12 @@ def test_assess_prints_the_daily_result_too(hospital):
     hospital.configure(model=daily_model())
     printed = hospital.run("assess", hospital.admit(inpatient("a", pulse(130))), "--at", before())
     assert "Daily model: about 27% in 24 h" in printed.stdout
+
+
+@pytest.mark.parametrize(("ended", "group"), [(-2, "unread"), (2, "raised")])
+def test_a_nameless_order_that_ended_after_the_instant_is_not_none(hospital, ended, group):
+    period = {"start": before(days=2), "end": before(hours=ended)}
+    lost = {"medicationReference": {"reference": "Medication/lost"}}
+    order = c.drug(None, status="completed", dispenseRequest={"validityPeriod": period}, **lost)
+    hospital.admit(inpatient("p1", screen(False), order))
+    assert hospital.census()["p1"]["census"]["group"] == group
