@@ -22,7 +22,7 @@ TARGETS = {"all": 1.5, "tenth": 0.4}
 MOST_MB = 300
 MOST_GROWTH = 12
 # Of the export and of the census's temporary files.
-DISK_PER_RESOURCE = 1800
+DISK_PER_RESOURCE = 1200
 SAMPLE = 5000
 
 BASELINE = """
@@ -57,7 +57,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--resources", type=int, default=2_000_000, help="at least so many")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--tenfold", action="store_true", help="then ten times as many, once")
     parser.add_argument("--workers", help="for the census; default: as it chooses")
     parser.add_argument("--lean", action="store_true", help="only the types that a census reads")
