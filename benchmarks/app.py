@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import statistics
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,6 +32,7 @@ def main(data: str, seed: int, rounds: int) -> None:
     source = Path(data) if Path(data).is_dir() else DATA / data
     if not source.is_dir():
         raise click.BadParameter(f"{source} is not a folder", param_hint="--data")
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
     click.echo("| Resources | Hook call, ms | Answer, ms | Ratio: median (least to most) |")
     click.echo("| ---: | ---: | ---: | ---: |")
     with _serving() as (service, clinic):

@@ -12,7 +12,8 @@ def ours(cards: list[Json], size: int) -> str:
     if "deliriumRisk" not in by_topic:
         return "there is no risk card"
     scored = "delirium-cds.assessment" in by_topic["deliriumRisk"].get("extension", ())
-    return "" if scored else "the model was not run"
+    is_exempt = "was delirious just before the operation" in by_topic["deliriumRisk"]["detail"]
+    return "" if scored or is_exempt else "the model was not run"
 
 
 def peer(cards: list[Json], size: int) -> str:
