@@ -66,7 +66,7 @@ def perform(job: Job[T], assessor: Assessor, chart: Undecoded) -> Outcome[T]:
         for lines in chart.lists
     }
     gaps = chart.gaps | {name: MALFORMED for _, name in outcome.malformed}
-    # The lists outlive the charts: memory that is freed in order is much quicker to use again.
+    # The lists outlive the charts, so that the records are freed in order and not by code.
     charts = (_completed(records, chart, gaps) for records in _records(chart, resources))
     outcome.results = [attempt(job, assessor, records) for records in charts]
     return outcome

@@ -1,4 +1,4 @@
-"""Decodes one patient's records into fewer objects, since a long stay outgrows the CPU's cache."""
+"""Decodes one patient's records into fewer objects, as making and freeing them is the cost."""
 
 from functools import cache
 from typing import Literal

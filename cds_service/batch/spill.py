@@ -32,7 +32,7 @@ class Run(NamedTuple):
         return np.fromfile(self.path, _LABEL, self.lines)
 
     def copy(self, first: int, last: int, head: int, place: int, out: io.BytesIO) -> np.ndarray:
-        """Those lines, and gives their labels. Their first chunk has that `head` line and place."""
+        """Writes those lines and gives their labels. Their first chunk has `head` and `place`."""
         with io.FileIO(self.path) as file:
             file.seek(head * _LABEL.itemsize)
             labels = np.frombuffer(file.read((last - head) * _LABEL.itemsize), _LABEL)

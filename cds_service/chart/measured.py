@@ -63,7 +63,6 @@ class Measured:
         taken: list[str | None] = []
         issued: list[str | None] = []
         values: list[float] = []
-        # A group at a time, while it is in the CPU's cache.
         for meaning, alike, parts in groups:
             quantities = as_keys([part.quantity_json for part in parts])
             values += map(self._table.quantities(meaning).__getitem__, quantities)

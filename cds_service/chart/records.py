@@ -70,7 +70,7 @@ class Records:
         given = self.of(Observation)
         if not (self._grouped and self._grouped.of is given and self._grouped.size == len(given)):
             by_code, panels = defaultdict(list), []
-            # In one pass, since they do not fit in the CPU's cache. For b"" see `as_keys`.
+            # One pass, since there are thousands. For b"" see `as_keys`.
             for one in self.owned(given):
                 if one.status not in VOID:
                     by_code[b"" + one.code_json].append(one)
