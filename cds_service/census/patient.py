@@ -66,8 +66,8 @@ class Visit:
         course, caveat = assessor.course(records), ""
         admission = course.admission_at(self.at)
         if not admission and (doubts := doubts_of(course, self.at, assessor.config)):
-            caveat = confirm_stay(assessor, records, self.at)
-            course = assessor.course(records)
+            if caveat := confirm_stay(course, self.at, assessor.config.inpatient_classes):
+                course = assessor.course(records)
             if not (admission := course.admission_at(self.at)):
                 return unsettled(doubts, records)
         entry = self._who(course, admission)

@@ -1,8 +1,9 @@
 """Where an admission's status leaves it open, the chart says whether the patient is there."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
-from cds_service.assess import Assessor
 from cds_service.census.doubts import PLANNED, UNENDED, cause_of
 from cds_service.chart.admissions import unconfirmed
 from cds_service.chart.course import Course
@@ -19,10 +20,11 @@ _LATELY = 3 * DAY
 _STAYING = 12 * HOUR
 
 
-def confirm_stay(assessor: Assessor, records: Records, at: float) -> str:
+def confirm_stay(course: Course, at: float, classes: Collection[str]) -> str:
     """Takes an unconfirmed admission for under way if the chart shows it. Gives the caveat."""
-    course, encounters = assessor.course(records), records.owned(records.of(Encounter))
-    unsure = unconfirmed(encounters, assessor.config.inpatient_classes, course.calendar.zone, at)
+    records = course.records
+    encounters = records.owned(records.of(Encounter))
+    unsure = unconfirmed(encounters, classes, course.calendar.zone, at)
     if not (unsure and _is_charted(course, unsure[-1], at)):
         return ""
     records.resources[Encounter] = [
